@@ -1,0 +1,21 @@
+//! boardd records bitFlyer's order book. docs/architecture.md follows a message through the code.
+//!
+//! The modules are listed from the top layer down, and import only from layers below their own.
+#![deny(unsafe_code)]
+
+pub mod daemon;
+
+pub mod backfill;
+pub mod feed;
+
+pub mod influx;
+
+pub mod replay;
+
+pub mod archive;
+pub mod http;
+
+pub mod bitflyer;
+pub mod config;
+
+pub mod market;
