@@ -1,0 +1,246 @@
+//! A source whose rows have a symbol and a time: funding rates, and those declared in the config.
+//! A row is stored when its slot first becomes `have`, and so only once.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use super::grid::Grid;
+use super::planner::{self, Ask, Slots, Ways};
+use super::source::{Answer, Budget, Call, Hopeless, Progress, Source, Wanted};
+use crate::archive::{ANY_PRODUCT, Archive, Row, Rows, State, Stream};
+use crate::http::{self, Reply};
+use crate::market::{Span, Time};
+
+/// How a table describes itself.
+pub struct Layout {
+    pub dataset: String,
+    pub budget: Budget,
+    pub client: http::Client,
+    /// Each with the time before which it has no rows.
+    pub symbols: Vec<(String, Time)>,
+    pub ways: Ways,
+    pub row_limit: usize,
+    pub from: Date,
+    pub zone: TimeZone,
+    pub spacing: Duration,
+    pub is_open: Box<dyn Fn(Date) -> bool + Send>,
+    pub settles_after: Duration,
+    /// Whether a row may be taken before its slot is over.
+    pub rows_are_final: bool,
+}
+
+/// How a table is asked, and how it answers.
+pub trait Dialect: Send {
+    /// `times` holds the starts of the first and the last slot. Without a symbol they are one.
+    fn call(&self, symbol: Option<&str>, times: Span) -> Result<Call>;
+    fn rows(&self, reply: &Reply, symbol: Option<&str>) -> Result<Rows>;
+}
+
+pub struct Table {
+    layout: Layout,
+    dialect: Box<dyn Dialect>,
+    index: HashMap<String, usize>,
+    grid: Grid,
+    /// A reply by time was cut, so the symbols that it left out must be asked for one by one.
+    by_time_was_cut: bool,
+    is_second_plan: bool,
+}
+
+impl Table {
+    pub fn new(layout: Layout, dialect: Box<dyn Dialect>) -> Result<Self> {
+        let index = layout
+            .symbols
+            .iter()
+            .enumerate()
+            .map(|(index, (symbol, _))| (symbol.clone(), index))
+            .collect();
+        let grid = layout.grid(Time::MIN)?;
+        Ok(Self { layout, dialect, index, grid, by_time_was_cut: false, is_second_plan: false })
+    }
+
+    fn stream(&self, symbol: usize) -> Stream {
+        Stream::new(&self.layout.dataset, &self.layout.symbols[symbol].0)
+    }
+
+    /// The slots that can hold a finished row by `now`.
+    fn finished(&self, now: Time) -> i64 {
+        if self.layout.rows_are_final {
+            self.grid.slot_of(now) + 1
+        } else {
+            self.grid.ended_by(now)
+        }
+    }
+
+    fn asked(&self, ask: &Ask) -> (Option<usize>, Slots) {
+        match ask {
+            Ask::BySymbol { symbol, slots } => (Some(*symbol), slots.clone()),
+            Ask::ByTime { slot } => (None, *slot..slot + 1),
+        }
+    }
+
+    /// Covers a symbol's share of a reply, and returns the rows that are new.
+    fn take(
+        &self,
+        archive: &Archive,
+        symbol: usize,
+        mut rows: Vec<Row>,
+        empty: &Slots,
+    ) -> Result<Vec<Row>> {
+        let (stream, grid) = (self.stream(symbol), &self.grid);
+        rows.sort_by_key(|row| row.time);
+        rows.dedup_by_key(|row| row.time);
+        if let (Some(first), Some(last)) = (rows.first(), rows.last()) {
+            let known = archive.coverage(&stream, first.time.0..last.time.0)?;
+            rows.retain(|row| matches!(known.get(&row.time.0), None | Some(State::Empty)));
+        }
+        if !empty.is_empty() {
+            archive.cover_time(&stream, &grid.stretch(empty), State::Empty)?;
+        }
+        let slots: Vec<i64> = rows.iter().map(|row| grid.slot_of(row.time)).collect();
+        for run in slots.chunk_by(|slot, next| *next <= slot + 1) {
+            archive.cover_time(
+                &stream,
+                &grid.stretch(&(run[0]..run[run.len() - 1] + 1)),
+                State::Have,
+            )?;
+        }
+        Ok(rows)
+    }
+}
+
+impl Layout {
+    fn grid(&self, until: Time) -> Result<Grid> {
+        Grid::new(self.from, until, &self.zone, self.spacing, &self.is_open)
+    }
+}
+
+impl Source for Table {
+    type Request = Ask;
+
+    fn dataset(&self) -> &str {
+        &self.layout.dataset
+    }
+
+    fn budget(&self) -> Budget {
+        self.layout.budget.clone()
+    }
+
+    fn client(&self) -> &http::Client {
+        &self.layout.client
+    }
+
+    fn sweep_every(&self) -> Duration {
+        (self.layout.spacing / 8).clamp(Duration::from_secs(60), Duration::from_secs(3600))
+    }
+
+    fn plan(&mut self, archive: &Archive, wanted: &Wanted, now: Time) -> Result<Vec<Ask>> {
+        self.grid = self.layout.grid(now)?;
+        let (grid, end) =
+            (&self.grid, self.finished(now).min(self.grid.started_before(wanted.span.end)));
+        let mut missing = vec![Vec::new(); self.layout.symbols.len()];
+        for (symbol, (name, listed)) in self.layout.symbols.iter().enumerate() {
+            if !wanted.products.is_empty()
+                && !wanted.products.iter().any(|product| product.eq_ignore_ascii_case(name))
+            {
+                continue;
+            }
+            let coverage = archive.coverage(&self.stream(symbol), i64::MIN..i64::MAX)?.into_iter();
+            let coverage =
+                coverage.filter(|(_, state)| !(wanted.retry_empty && *state == State::Empty));
+            let slots = |(range, _): (Slots, _)| {
+                grid.started_before(Time(range.start))..grid.started_before(Time(range.end))
+            };
+            let start = grid.ended_by(wanted.span.start.max(*listed));
+            missing[symbol] =
+                planner::holes(start..end.max(start), &coverage.map(slots).collect::<Vec<_>>())
+                    .collect();
+        }
+        self.by_time_was_cut = false;
+        let by_time = self.layout.ways.by_time && !std::mem::take(&mut self.is_second_plan);
+        Ok(planner::plan(&missing, Ways { by_time, ..self.layout.ways }))
+    }
+
+    fn call(&self, ask: &Ask) -> Result<Call> {
+        let (symbol, slots) = self.asked(ask);
+        let times = self.grid.span(slots.start).start..self.grid.span(slots.end - 1).start;
+        self.dialect.call(symbol.map(|symbol| &*self.layout.symbols[symbol].0), times)
+    }
+
+    fn absorb(&mut self, archive: &Archive, ask: &Ask, answer: &Answer) -> Result<Progress<Ask>> {
+        let (symbol, slots) = self.asked(ask);
+        let name = symbol.map(|symbol| &*self.layout.symbols[symbol].0);
+        let Rows { keys, rows } = self.dialect.rows(&answer.reply, name)?;
+        let is_full = rows.len() >= self.layout.row_limit;
+        match symbol {
+            Some(symbol) if is_full && slots.end - slots.start > 1 => {
+                let middle = slots.start.midpoint(slots.end);
+                let halves = [slots.start..middle, middle..slots.end];
+                return Ok(Progress {
+                    rows: 0,
+                    next: halves.map(|slots| Ask::BySymbol { symbol, slots }).into(),
+                });
+            }
+            None if is_full && self.layout.ways.by_symbol => self.by_time_was_cut = true,
+            _ if is_full => {
+                bail!(Hopeless("the reply is full, and there is no narrower way to ask".into()))
+            }
+            _ => {}
+        }
+
+        let finished = self.grid.stretch(
+            &(slots.start..slots.end.min(self.finished(answer.received)).max(slots.start)),
+        );
+        let everyone = symbol.map_or(0..self.layout.symbols.len(), |symbol| symbol..symbol + 1);
+        let mut shares: BTreeMap<usize, Vec<Row>> =
+            everyone.map(|symbol| (symbol, Vec::new())).collect();
+        for row in rows {
+            let share = self.index.get(&row.symbol).and_then(|symbol| shares.get_mut(symbol));
+            ensure!(
+                share.is_some() || name.is_none(),
+                "the reply is about `{:.40}`, which was not asked for",
+                row.symbol
+            );
+            if let Some(share) =
+                share.filter(|_| finished.contains(&row.time) && row.time <= answer.received)
+            {
+                share.push(row);
+            }
+        }
+        let settled = self.grid.ended_by(answer.received - self.layout.settles_after);
+        let empty = if is_full { 0..0 } else { slots.start..slots.end.min(settled) };
+        let mut new = Vec::new();
+        for (symbol, rows) in shares {
+            new.extend(self.take(archive, symbol, rows, &empty)?);
+        }
+        let (count, times) = (new.len(), || new.iter().map(|row| row.time));
+        if let Some((first, last)) = times().min().zip(times().max()) {
+            let stream = Stream::new(&self.layout.dataset, name.unwrap_or(ANY_PRODUCT));
+            archive.add_reply(
+                &stream,
+                first..last,
+                answer.received,
+                &serde_json::to_vec(&Rows { keys, rows: new })?,
+            )?;
+        }
+        Ok(Progress { rows: count, next: Vec::new() })
+    }
+
+    fn describe(&self, ask: &Ask) -> String {
+        let (symbol, slots) = self.asked(ask);
+        let [first, last] = [slots.start, slots.end - 1]
+            .map(|slot| self.grid.span(slot).start.in_zone(&self.layout.zone));
+        match symbol {
+            Some(symbol) => format!("{} from {first} to {last}", self.layout.symbols[symbol].0),
+            None => format!("all symbols at {first}"),
+        }
+    }
+
+    fn wants_another_plan(&mut self) -> bool {
+        self.is_second_plan = self.by_time_was_cut;
+        self.is_second_plan
+    }
+}

@@ -1,0 +1,162 @@
+//! The `coverage` points. What InfluxDB was told is remembered, and any difference from the
+//! archive is sent: so imports, backfill and late findings all correct it by the same path.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use rangemap::{RangeMap, RangeSet};
+
+use super::line::Line;
+use super::outbox::Outbox;
+use crate::archive::{Archive, Reason, Stream};
+use crate::bitflyer::Feed;
+use crate::market::{Span, Time};
+
+pub const STEP: Duration = Duration::from_secs(10);
+/// By then a change of links has been decided.
+const SETTLES_AFTER: Duration = Duration::from_secs(10);
+/// By then backfill has swept.
+const EXECUTIONS_SETTLE_AFTER: Duration = Duration::from_secs(180);
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// `None` is covered.
+type Told = RangeMap<Time, Option<Reason>>;
+type StoredTold = Vec<(String, String, Vec<(Span, Option<Reason>)>)>;
+
+#[derive(Default)]
+pub struct CoveragePoints {
+    told: BTreeMap<Stream, Told>,
+    due: BTreeMap<Stream, RangeSet<Time>>,
+}
+
+impl CoveragePoints {
+    pub fn load(archive: &Archive, destination: &str) -> Result<Self> {
+        let stored: StoredTold = archive.told(destination)?;
+        let stream = |(dataset, product, spans): (_, _, Vec<(Span, _)>)| {
+            (
+                Stream { dataset, product },
+                spans.into_iter().filter(|(span, _)| !span.is_empty()).collect(),
+            )
+        };
+        Ok(Self { told: stored.into_iter().map(stream).collect(), due: BTreeMap::new() })
+    }
+
+    /// Only true once the outbox has been emptied, and nothing is due.
+    pub fn save(&self, archive: &Archive, destination: &str) -> Result<()> {
+        let stream = |(stream, told): (&Stream, &Told)| {
+            (stream.dataset.clone(), stream.product.clone(), told.clone().into_iter().collect())
+        };
+        archive.set_told(destination, &self.told.iter().map(stream).collect::<StoredTold>())
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.due.is_empty()
+    }
+
+    pub fn forget(&mut self, span: &Span) {
+        self.told.values_mut().for_each(|told| told.remove(span.clone()));
+    }
+
+    /// Compares all of history. `recorded` streams are also told about up to the present.
+    pub fn compare_all(&mut self, archive: &Archive, recorded: &[Stream], now: Time) -> Result<()> {
+        for stream in archive.streams()?.iter().filter(|stream| stream.feed().is_some()) {
+            let Some(extent) = archive.extent(stream)? else { continue };
+            let end = if recorded.contains(stream) { settled(stream, now) } else { extent.end };
+            self.compare(archive, stream, extent.start..end, now)?;
+        }
+        Ok(())
+    }
+
+    /// Compares the last minutes, at a cost that does not grow with the archive.
+    pub fn compare_latest(
+        &mut self,
+        archive: &Archive,
+        recorded: &[Stream],
+        now: Time,
+    ) -> Result<()> {
+        for stream in recorded {
+            let start = match self
+                .told
+                .get(stream)
+                .and_then(|told| told.iter().next().zip(told.iter().next_back()))
+            {
+                Some(((first, _), (last, _))) => Some((last.end - 6 * STEP).max(first.start)),
+                None => archive.extent(stream)?.map(|extent| extent.start),
+            };
+            if let Some(start) = start {
+                self.compare(archive, stream, start..settled(stream, now), now)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn compare(&mut self, archive: &Archive, stream: &Stream, span: Span, now: Time) -> Result<()> {
+        let timeline = archive.timeline(stream, &span, now)?;
+        let end = timeline.arriving_from().map_or(span.end, |arriving| arriving.floor(STEP));
+        let covered = timeline.covered().map(|(span, _)| (span, None));
+        let gaps = timeline.gaps().map(|(gap, reason)| {
+            (gap.start..gap.end.min(gap.start + told_for(reason)), Some(reason))
+        });
+        let told = self.told.entry(stream.clone()).or_default();
+        for (span, state) in covered.chain(gaps) {
+            let span = span.start..span.end.min(end);
+            if span.is_empty() {
+                continue;
+            }
+            let differing = told.overlapping(&span).filter(|(_, old)| **old != state);
+            let differing =
+                differing.map(|(old, _)| old.start.max(span.start)..old.end.min(span.end));
+            for Span { start, end } in differing.chain(told.gaps(&span)) {
+                let steps = start.floor(STEP)..Time(end.0 - 1).floor(STEP) + STEP;
+                self.due.entry(stream.clone()).or_default().insert(steps);
+            }
+            told.insert(span, state);
+        }
+        Ok(())
+    }
+
+    /// Adds due points until the outbox is full.
+    pub fn fill(&mut self, archive: &Archive, outbox: &mut Outbox, now: Time) -> Result<()> {
+        while let Some(mut due) = self.due.first_entry().filter(|_| !outbox.is_full()) {
+            let Some(Span { start, end }) = due.get().iter().next().cloned() else {
+                due.remove();
+                continue;
+            };
+            let (span, stream) = (start..end.min(start + 2000 * STEP), due.key());
+            let timeline = archive.timeline(stream, &span, now)?;
+            for step in std::iter::successors(Some(start), |&step| Some(step + STEP))
+                .take_while(|&step| step < span.end)
+            {
+                let (covered, reason) = timeline.summary(&(step..step + STEP));
+                let line = Line::new(&mut outbox.lines, &["coverage"]);
+                let mut line = line.tag("dataset", &stream.dataset).tag("product", &stream.product);
+                line.float("covered", covered.as_millis() as f64 / 1000.0);
+                line.text("reason", &reason.map_or("covered".into(), |reason| reason.to_string()));
+                line.at(step);
+            }
+            outbox.note_span(&span);
+            due.get_mut().remove(span);
+        }
+        Ok(())
+    }
+}
+
+fn settled(stream: &Stream, now: Time) -> Time {
+    (now - if stream.feed() == Some(Feed::Executions) {
+        EXECUTIONS_SETTLE_AFTER
+    } else {
+        SETTLES_AFTER
+    })
+    .floor(STEP)
+}
+
+/// How much of a gap gets points. One old capture must not fill the years since with them.
+fn told_for(reason: Reason) -> Duration {
+    match reason {
+        // InfluxDB keeps what the archive gives up.
+        Reason::Pruned => Duration::ZERO,
+        Reason::NotRecorded | Reason::CaptureBreak | Reason::Expired => HOUR,
+        _ => 31 * 24 * HOUR,
+    }
+}

@@ -1,0 +1,144 @@
+//! Turns an archived message into points. docs/influxdb.md has the schema.
+
+use anyhow::Result;
+use serde_json::value::RawValue;
+
+use super::board_points::{self, whole_price};
+use super::line::{Line, is_free_key};
+use crate::archive::health::Heartbeat;
+use crate::archive::{Entry, FULL_BOARD, FUNDING_RATE, Rows, Stream};
+use crate::bitflyer::{Channel, Execution, Feed, Kind, Taker};
+use crate::config::PriceType;
+use crate::market::{Decimal, Time};
+use crate::replay::Follower;
+
+/// Appends all of an entry's points, or after an error none. `follower` has the book before it.
+pub fn write(
+    stream: &Stream,
+    entry: &Entry,
+    price: PriceType,
+    follower: &mut Follower,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let (start, product) = (out.len(), &*stream.product);
+    let written = match entry.message.kind {
+        Kind::Snapshot | Kind::Diff => board_points::write(product, entry, price, follower, out),
+        Kind::Executions => executions(product, entry, price, out),
+        Kind::Ticker => ticker(product, entry, out),
+        Kind::Reply if stream.feed() == Some(Feed::Executions) => {
+            executions(product, entry, price, out)
+        }
+        Kind::Reply if stream.dataset != FULL_BOARD => rows(&stream.dataset, entry, out),
+        Kind::Reply | Kind::Unreadable => Ok(()),
+    };
+    written.inspect_err(|_| out.truncate(start))
+}
+
+fn latency_ms(received: Time, sent: Time) -> f64 {
+    (received.micros() - sent.micros()) as f64 / 1000.0
+}
+
+fn executions(product: &str, entry: &Entry, price: PriceType, out: &mut Vec<u8>) -> Result<()> {
+    if entry.stamp.is_none() {
+        return Ok(());
+    }
+    for execution in Execution::parse_all(&entry.message.body)? {
+        let (side, sign) = match execution.taker() {
+            Taker::Buy => ("buy", 1.0),
+            Taker::Sell => ("sell", -1.0),
+            Taker::None => ("none", 0.0),
+        };
+        let mut line = Line::new(out, &[Channel::Executions.prefix(), product, ",side=", side]);
+        line.integer("id", execution.id);
+        match price {
+            PriceType::Float => line.decimal("price", execution.price),
+            PriceType::Integer => line.integer("price", whole_price(execution.price, product)?),
+        }
+        line.decimal("size", execution.size);
+        line.float("notional", notional(execution.price, execution.size));
+        line.float("signed_size", sign * execution.size.to_f64());
+        if let Some(order) = execution.taker_order_id() {
+            line.text("taker_order_id", order);
+        }
+        if entry.message.kind == Kind::Executions {
+            line.float("latency_ms", latency_ms(entry.received, execution.exec_date));
+        }
+        line.at(execution.stamp());
+    }
+    Ok(())
+}
+
+/// The float nearest to the exact product.
+fn notional(price: Decimal, size: Decimal) -> f64 {
+    let units = u128::from(price.units()) * u128::from(size.units());
+    format!("{units}e-{}", 2 * Decimal::PLACES).parse().expect("digits and an exponent")
+}
+
+fn ticker(product: &str, entry: &Entry, out: &mut Vec<u8>) -> Result<()> {
+    let Some(stamp) = entry.stamp else { return Ok(()) };
+    let fields: indexmap::IndexMap<String, &RawValue> =
+        serde_json::from_slice(&entry.message.body)?;
+    let mut line = Line::new(out, &[Channel::Ticker.prefix(), product]);
+    for (key, value) in fields.iter().filter(|(key, _)| is_free_key(key) && *key != "latency_ms") {
+        match (&**key, value.get(), value.get().parse::<f64>()) {
+            ("tick_id", _, Ok(id)) => line.integer(key, id as i64),
+            (_, _, Ok(number)) => line.float(key, number),
+            (_, word @ ("true" | "false"), _) => line.boolean(key, word == "true"),
+            (_, json, _) => serde_json::from_str(json)
+                .into_iter()
+                .for_each(|text: String| line.text(key, &text)),
+        }
+    }
+    if let Some(Ok(sent)) = fields.get("timestamp").map(|time| serde_json::from_str(time.get())) {
+        line.float("latency_ms", latency_ms(entry.received, sent));
+    }
+    line.at(stamp);
+    Ok(())
+}
+
+fn rows(dataset: &str, entry: &Entry, out: &mut Vec<u8>) -> Result<()> {
+    let Rows { keys, rows } = serde_json::from_slice(&entry.message.body)?;
+    let tag = if dataset == FUNDING_RATE { "product" } else { "symbol" };
+    for row in rows {
+        let mut line = Line::new(out, &[dataset]).tag(tag, &row.symbol);
+        for (key, value) in row.values()? {
+            if let Ok(number) = value.get().parse()
+                && is_free_key(&key)
+                && key != tag
+                && !keys.contains(&key)
+            {
+                line.float(&key, number);
+            }
+        }
+        line.at(row.time);
+    }
+    Ok(())
+}
+
+/// The `boardd` point, which says what `boardd status` says.
+pub fn health(heartbeat: &Heartbeat, disk: (u64, f64), now: Time, out: &mut Vec<u8>) {
+    let host = rustix::system::uname();
+    let mut line = Line::new(out, &["boardd"]).tag("host", &host.nodename().to_string_lossy());
+    let feed = &heartbeat.feed;
+    let (archive_bytes, days_left) = disk;
+    let links_up = feed.links.iter().filter(|link| link.connected).count();
+    for (key, count) in [
+        ("links", feed.links.len() as u64),
+        ("links_up", links_up as u64),
+        ("connections", feed.links.iter().map(|link| link.connections).sum()),
+        ("lag_ms", heartbeat.influx.as_ref().map_or(0, |influx| influx.lag_ms)),
+        ("archive_bytes", archive_bytes),
+        ("memory_bytes", heartbeat.memory_bytes),
+        ("unreadable_frames", feed.unreadable_frames),
+        ("uptime_s", heartbeat.uptime_secs),
+    ] {
+        line.integer(key, count as i64);
+    }
+    if let Some(oldest) = feed.products.iter().filter_map(|product| product.last_message_ms).max() {
+        line.integer("last_message_ms", oldest as i64);
+    }
+    line.integer("clock_correction_ms", feed.clock_correction_ms.unwrap_or(0));
+    line.float("disk_days_left", days_left.round());
+    line.boolean("maintenance", feed.maintenance);
+    line.at(now);
+}

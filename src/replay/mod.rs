@@ -1,0 +1,2 @@
+mod follower;
+pub use follower::Follower;
