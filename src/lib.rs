@@ -3,10 +3,12 @@
 //! The modules are listed from the top layer down, and import only from layers below their own.
 #![deny(unsafe_code)]
 
+pub mod cli;
 pub mod daemon;
 
 pub mod backfill;
 pub mod feed;
+pub mod import;
 
 pub mod influx;
 

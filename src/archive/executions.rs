@@ -15,8 +15,11 @@ pub(super) const ID_COVERAGE: &str = "executions.ids";
 
 /// The executions of a message that were not stored before.
 pub struct Claimed<'a> {
-    pub message: Message<'a>,
+    /// `None` if there are none.
+    pub message: Option<Message<'a>>,
     pub count: usize,
+    /// How many the message held.
+    pub seen: usize,
     /// The earliest and the latest `exec_date`.
     pub about: Span,
 }
@@ -30,11 +33,7 @@ impl Stream {
 impl Archive {
     /// Notes the ids in an array of executions. The caller stores what is returned, in the same
     /// transaction.
-    pub fn claim_executions<'a>(
-        &self,
-        product: &str,
-        message: Message<'a>,
-    ) -> Result<Option<Claimed<'a>>> {
+    pub fn claim_executions<'a>(&self, product: &str, message: Message<'a>) -> Result<Claimed<'a>> {
         let (mut is_new, mut about) = (Vec::new(), Time::MAX..Time::MIN);
         for Execution { id, exec_date, .. } in Execution::parse_all(&message.body)? {
             let insert = "INSERT OR IGNORE INTO execution_ids VALUES (?, ?, ?)";
@@ -45,17 +44,15 @@ impl Archive {
             is_new.push(added);
         }
         let count = is_new.iter().filter(|&&added| added).count();
-        if count == 0 {
-            return Ok(None);
-        }
-        if count == is_new.len() {
-            return Ok(Some(Claimed { message, count, about }));
+        let seen = is_new.len();
+        if count == 0 || count == seen {
+            return Ok(Claimed { message: (count > 0).then_some(message), count, seen, about });
         }
         let rows: Vec<&RawValue> = serde_json::from_slice(&message.body)?;
         let rows: Vec<_> =
             rows.into_iter().zip(is_new).filter_map(|(row, added)| added.then_some(row)).collect();
         let message = Message::text(message.kind, Cow::Owned(serde_json::to_vec(&rows)?));
-        Ok(Some(Claimed { message, count, about }))
+        Ok(Claimed { message: Some(message), count, seen, about })
     }
 
     /// The time of the stored execution with the highest id below `id`.

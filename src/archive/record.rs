@@ -19,7 +19,7 @@ pub(super) const FULL_RECORD_BYTES: usize = 256 << 10;
 /// Far above anything that boardd writes. A damaged length must not exhaust memory.
 const MAX_RECORD_BYTES: u64 = 256 << 20;
 /// Receive times keep a capture's seven decimals.
-pub(super) const TICK: Duration = Duration::from_nanos(TICK_NANOS as u64);
+pub const TICK: Duration = Duration::from_nanos(TICK_NANOS as u64);
 const TICK_NANOS: i64 = 100;
 const MILLISECOND: Duration = Duration::from_millis(1);
 const QUICK_LEVEL: i32 = 1;

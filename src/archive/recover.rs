@@ -101,9 +101,7 @@ impl Archive {
         copy.next_position = record.next_position();
         for entry in record.entries() {
             let message = match is_executions {
-                true => self
-                    .claim_executions(&header.stream.product, entry.message)?
-                    .map(|new| new.message),
+                true => self.claim_executions(&header.stream.product, entry.message)?.message,
                 false => Some(entry.message),
             };
             message
@@ -157,10 +155,9 @@ impl Archive {
     fn copy_reply(&self, record: &Record, is_executions: bool) -> Result<()> {
         let (header, entry) = (&record.header, record.entry(0));
         if is_executions {
-            let Some(new) = self.claim_executions(&header.stream.product, entry.message)? else {
-                return Ok(());
-            };
-            return self.add_reply(&header.stream, new.about, entry.received, &new.message.body);
+            let new = self.claim_executions(&header.stream.product, entry.message)?;
+            let Some(message) = new.message else { return Ok(()) };
+            return self.add_reply(&header.stream, new.about, entry.received, &message.body);
         }
         let body = self.encode(record, Effort::Lasting)?;
         let same = "SELECT id FROM records

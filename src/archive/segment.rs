@@ -7,34 +7,11 @@ use anyhow::Result;
 use rusqlite::params;
 
 use super::record::checksum;
-use super::{Archive, Stream, stored_by_name, unless_damaged};
+use super::{Archive, Reason, Stream, unless_damaged};
 use crate::market::{Span, Stamper, Time};
 
 /// Stamps that are ahead by less than this are simply continued.
 const STAMP_SLACK: Duration = Duration::from_secs(1);
-
-/// Why a segment ended, or why a time is not covered. docs/gaps.md explains each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reason {
-    NotRecorded,
-    Stopped,
-    Crashed,
-    Disconnected,
-    Silent,
-    Maintenance,
-    LinkChanged,
-    ClockStep,
-    Unreadable,
-    Overflow,
-    DiskFull,
-    Damaged,
-    CaptureBreak,
-    Pruned,
-    NotFetched,
-    Expired,
-}
-stored_by_name!(Reason);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {

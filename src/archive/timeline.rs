@@ -144,6 +144,12 @@ impl Timeline {
         self.marks.iter().find(|(_, mark)| **mark == Mark::Arriving).map(|(span, _)| span.start)
     }
 
+    /// Like `arriving_from`, if `time` itself is not yet committed.
+    pub fn arriving_at(&self, time: Time) -> Option<Time> {
+        let (span, mark) = self.marks.get_key_value(&time)?;
+        (*mark == Mark::Arriving).then_some(span.start)
+    }
+
     /// The times that were recorded twice, because the clock stepped back.
     pub fn overlaps(&self) -> Vec<Span> {
         let mut latest: Option<&Segment> = None;

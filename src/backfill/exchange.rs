@@ -40,11 +40,11 @@ impl Exchange {
     }
 
     /// Any product may be asked for by name, configured or not.
-    pub fn products(&self, wanted: &Wanted) -> Result<Vec<Product>> {
+    pub fn products(&self, wanted: &Wanted) -> Vec<Product> {
         if wanted.products.is_empty() {
-            return Ok(self.products.clone());
+            return self.products.clone();
         }
-        wanted.products.iter().map(|code| code.parse().map_err(anyhow::Error::msg)).collect()
+        wanted.products.iter().filter_map(|code| code.parse().ok()).collect()
     }
 
     pub fn get(&self, path: &str) -> Call {

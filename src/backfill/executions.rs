@@ -85,7 +85,7 @@ impl Source for Executions {
         let cutoff =
             if wanted.behind_live.is_zero() { Time::MAX } else { now - wanted.behind_live };
         let mut pages = Vec::new();
-        for product in self.0.products(wanted)? {
+        for product in self.0.products(wanted) {
             let coverage =
                 archive.coverage(&Stream::execution_ids(product.as_str()), 0..i64::MAX)?;
             let is_settled = |(_, state): &(_, State)| {
@@ -227,14 +227,13 @@ impl Page {
             .map(|(text, _)| text)
             .collect();
         let message = Message::text(Kind::Reply, serde_json::to_vec(&taken)?);
-        let Some(new) = archive.claim_executions(self.product.as_str(), message)? else {
-            return Ok(0);
-        };
+        let new = archive.claim_executions(self.product.as_str(), message)?;
+        let Some(message) = new.message else { return Ok(0) };
         archive.add_reply(
             &Stream::of(Feed::Executions, &self.product),
             new.about,
             received,
-            &new.message.body,
+            &message.body,
         )?;
         Ok(new.count)
     }

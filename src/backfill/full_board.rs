@@ -36,7 +36,7 @@ impl Source for FullBoard {
 
     fn plan(&mut self, archive: &Archive, wanted: &Wanted, now: Time) -> Result<Vec<Product>> {
         let mut due = Vec::new();
-        for product in self.0.products(wanted)? {
+        for product in self.0.products(wanted) {
             let is_fresh = !archive
                 .replies(&Stream::new(FULL_BOARD, &product), &(now - EVERY / 2..now))?
                 .is_empty();

@@ -38,6 +38,7 @@ pub struct Tally {
 pub trait Job: Send {
     fn dataset(&self) -> &str;
     fn sweep_every(&self) -> Duration;
+    fn knows(&self, product: &str) -> bool;
     /// Each planned request in words, with the number that it is expected to lead to.
     fn preview(&mut self, archive: &Archive, wanted: &Wanted) -> Result<Vec<(String, u64)>>;
     /// Stops early when `go_on` says so.
@@ -56,6 +57,10 @@ impl<S: Source<Request: Send + 'static> + Send> Job for S {
 
     fn sweep_every(&self) -> Duration {
         Source::sweep_every(self)
+    }
+
+    fn knows(&self, product: &str) -> bool {
+        Source::knows(self, product)
     }
 
     fn preview(&mut self, archive: &Archive, wanted: &Wanted) -> Result<Vec<(String, u64)>> {

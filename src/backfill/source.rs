@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::archive::Archive;
 use crate::http::{self, Reply};
-use crate::market::{Span, Time};
+use crate::market::{Product, Span, Time};
 
 /// A request rate, shared by all that use the same name.
 #[derive(Clone, Debug)]
@@ -92,6 +92,11 @@ pub trait Source {
         answer: &Answer,
     ) -> Result<Progress<Self::Request>>;
     fn describe(&self, request: &Self::Request) -> String;
+
+    /// Whether it can be asked about this product or symbol.
+    fn knows(&self, product: &str) -> bool {
+        product.parse::<Product>().is_ok()
+    }
 
     /// How many requests this one will lead to, itself included.
     fn expected_requests(&self, _: &Self::Request) -> u64 {

@@ -239,6 +239,10 @@ impl Source for Table {
         }
     }
 
+    fn knows(&self, product: &str) -> bool {
+        self.layout.symbols.iter().any(|(symbol, _)| symbol.eq_ignore_ascii_case(product))
+    }
+
     fn wants_another_plan(&mut self) -> bool {
         self.is_second_plan = self.by_time_was_cut;
         self.is_second_plan

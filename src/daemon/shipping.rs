@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use crossbeam_channel::Receiver;
 use log::{info, warn};
 
@@ -11,7 +11,7 @@ use super::pulse::{Pulse, Trouble};
 use crate::archive::health::InfluxHealth;
 use crate::archive::{Directory, Lock, Role, Stream};
 use crate::config::Config;
-use crate::influx::{COVERAGE_STEP, Shipper, Wait};
+use crate::influx::{COVERAGE_STEP, Shipper, Wait, leave_room};
 use crate::market::Time;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -116,10 +116,7 @@ impl Shipping {
         }
         let oldest_unsent = shipper.prepare(now)?;
         self.pulse.vitals().oldest_unsent = oldest_unsent;
-        ensure!(
-            !(self.config.influx.url.is_loopback() && self.directory.disk()?.is_low()),
-            "the disk is nearly full, so shipping to this machine's InfluxDB has paused to leave room for the archive"
-        );
+        leave_room(&self.config.influx, &self.directory)?;
         let has_more = shipper.send()?;
         self.pulse.vitals().oldest_unsent.take_if(|_| !has_more);
         self.update(|influx| {

@@ -152,7 +152,7 @@ impl Lane {
         if message.kind == Kind::Executions {
             let new = archive
                 .claim_executions(&writer.segment.stream.product, Message::borrowed(message))?;
-            new.into_iter().for_each(|new| writer.push(received, Some(received), new.message));
+            new.message.into_iter().for_each(|new| writer.push(received, Some(received), new));
             return Ok(());
         }
         let stamp = match role {

@@ -103,6 +103,11 @@ impl Client {
         }
     }
 
+    /// Whether the last request failed for its credentials.
+    pub fn was_denied(&self) -> bool {
+        self.secret.is_none()
+    }
+
     fn denied(&mut self, reply: &Reply) -> anyhow::Error {
         let cause = format!(
             "InfluxDB refuses the credentials: check `username` and `secret_file` ({})",

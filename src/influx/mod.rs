@@ -13,4 +13,4 @@ mod shipper;
 
 pub use client::{Client, Wait, Written};
 pub use coverage_points::STEP as COVERAGE_STEP;
-pub use shipper::Shipper;
+pub use shipper::{Shipper, leave_room};

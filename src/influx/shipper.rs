@@ -135,6 +135,10 @@ impl Shipper {
         compare(&mut self.coverage, &self.archive, recorded, now)
     }
 
+    pub fn has_coverage_due(&self) -> bool {
+        !self.coverage.is_done()
+    }
+
     pub(super) fn forget_coverage(&mut self, span: &Span) {
         self.coverage.forget(span);
     }
@@ -156,4 +160,13 @@ impl Shipper {
         }
         Ok(())
     }
+}
+
+/// Fails while an InfluxDB on this machine would take the last of the disk from the archive.
+pub fn leave_room(config: &config::Influx, directory: &Directory) -> Result<()> {
+    ensure!(
+        !(config.url.is_loopback() && directory.disk()?.is_low()),
+        "the disk is nearly full, so shipping to this machine's InfluxDB has paused to leave room for the archive"
+    );
+    Ok(())
 }

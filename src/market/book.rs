@@ -95,6 +95,38 @@ impl Book {
         self.cuts[side as usize]
     }
 
+    /// Bids and then asks, each best first.
+    pub fn levels(&self) -> impl Iterator<Item = (Side, Level)> {
+        Side::BOTH
+            .into_iter()
+            .flat_map(|side| self.side(side).iter().map(move |&level| (side, level)))
+    }
+
+    /// The diff that turns `before` into this book.
+    pub fn changes_since(&self, before: &Self) -> impl Iterator<Item = (Side, Level)> {
+        Side::BOTH.into_iter().flat_map(move |side| {
+            let (mut old, mut new) = (before.side(side), self.side(side));
+            std::iter::from_fn(move || {
+                let same = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+                (old, new) = (&old[same..], &new[same..]);
+                let rank = |levels: &[Level]| {
+                    levels.first().map_or(u64::MAX, |level| side.rank(level.price))
+                };
+                let (old_rank, new_rank) = (rank(old), rank(new));
+                let gone = if old_rank <= new_rank { old.split_off_first() } else { None };
+                let come = if new_rank <= old_rank { new.split_off_first() } else { None };
+                let removal = gone.map(|gone| Level { price: gone.price, size: Decimal::ZERO });
+                Some((side, come.copied().or(removal)?))
+            })
+        })
+    }
+
+    /// Becomes `other`, reusing its own memory.
+    pub fn copy(&mut self, other: &Self) {
+        self.sides.clone_from(&other.sides);
+        self.cuts = other.cuts;
+    }
+
     pub fn replace(&mut self, snapshot: &Board) {
         for side in Side::BOTH {
             let (levels, sent) = (&mut self.sides[side as usize], snapshot.side(side));

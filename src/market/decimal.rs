@@ -42,6 +42,13 @@ impl Decimal {
         self.0.is_multiple_of(Self::UNITS_IN_ONE).then_some(self.0 / Self::UNITS_IN_ONE)
     }
 
+    /// How many decimals its plain spelling has.
+    pub fn places(self) -> usize {
+        (0..Self::PLACES)
+            .take_while(|&places| !self.0.is_multiple_of(10u64.pow(Self::PLACES - places)))
+            .count()
+    }
+
     /// The float nearest to the value.
     pub fn to_f64(self) -> f64 {
         if self.0 < 1 << f64::MANTISSA_DIGITS {

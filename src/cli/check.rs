@@ -1,0 +1,210 @@
+//! `boardd check`
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use console::style;
+use indicatif::HumanBytes;
+
+use super::setup::Setup;
+use super::terminal::{count, progress_bar, say};
+use crate::archive::{Archive, State, is_damage};
+use crate::backfill::listing::Listing;
+use crate::http::Secret;
+use crate::influx::{Client, Written};
+use crate::market::brief_duration;
+
+const LOSSES_LISTED: usize = 10;
+
+/// A check that passes may still have something to point out. One that fails is an error.
+enum Finding {
+    Fine(String),
+    Warning(String),
+}
+use Finding::{Fine, Warning};
+
+type Check = fn(&Setup) -> Result<Finding>;
+
+pub fn run(setup: &Setup) -> Result<bool> {
+    let checks: [(&str, Check); 5] = [
+        ("settings", settings),
+        ("products", products),
+        ("InfluxDB", influx),
+        ("disk", disk),
+        ("archive", archive),
+    ];
+    let mut is_sound = true;
+    for (name, check) in checks {
+        let (label, text) = match check(setup) {
+            Ok(Fine(text)) => (style("ok").green(), text),
+            Ok(Warning(text)) => (style("warning").yellow(), text),
+            Err(error) => {
+                is_sound = false;
+                (style("FAULT").red().bold(), format!("{error:#}"))
+            }
+        };
+        say(format_args!("{label:<8} {name:<9} {text}"))?;
+    }
+    Ok(is_sound)
+}
+
+/// The service gets its secrets from systemd, so one that this user may not read is no fault.
+fn unreadable_secret(path: Option<&Path>) -> Result<Option<Finding>> {
+    let is_denied = |error: &anyhow::Error| {
+        error.downcast_ref().is_some_and(|error: &std::io::Error| {
+            error.kind() == std::io::ErrorKind::PermissionDenied
+        })
+    };
+    match path.map(Secret::read) {
+        Some(Err(error)) if is_denied(&error) => {
+            Ok(Some(Warning(format!("{error}: run `sudo boardd check`"))))
+        }
+        secret => secret.transpose().map(|_| None),
+    }
+}
+
+fn settings(setup: &Setup) -> Result<Finding> {
+    for (name, source) in &setup.config.sources {
+        crate::backfill::jobs(&setup.config, [&**name])
+            .into_iter()
+            .try_for_each(|job| job.map(drop))?;
+        if let Some(finding) = unreadable_secret(source.secret_file.as_deref())? {
+            return Ok(finding);
+        }
+    }
+    Ok(Fine(
+        setup.config_path.as_ref().map_or("the defaults".into(), |path| path.display().to_string()),
+    ))
+}
+
+fn products(setup: &Setup) -> Result<Finding> {
+    if setup.config.products.is_empty() {
+        return Ok(Fine("none are recorded".into()));
+    }
+    // Whoever cannot write to the archive cannot count requests there, and these are three at most.
+    let archive = setup.open_existing().ok();
+    match Listing::new(&setup.config).unlisted(archive.as_ref(), |_, _| {}) {
+        Ok((unlisted, _)) if unlisted.is_empty() => Ok(Fine("bitFlyer lists them all".into())),
+        Ok((unlisted, listed)) => {
+            bail!(
+                "bitFlyer does not list {}: correct `products`. It has {}",
+                unlisted.join(", "),
+                listed.join(", ")
+            )
+        }
+        Err(error) => {
+            Ok(Warning(format!("not checked ({error:#}): check the network and `rest_url`")))
+        }
+    }
+}
+
+fn influx(setup: &Setup) -> Result<Finding> {
+    let config = &setup.config.influx;
+    if !config.enabled {
+        return Ok(Fine("disabled".into()));
+    }
+    if let Some(finding) = unreadable_secret(config.secret_file.as_deref())? {
+        return Ok(finding);
+    }
+    let mut client = Client::new(config);
+    if let Err(error) = client.ping() {
+        bail!(
+            "{error:#}. Start it (`sudo apt install influxdb`), correct [influx], or set `enabled = false` there"
+        );
+    }
+    let (version, database) = (client.version.clone().unwrap_or_default(), &config.database);
+    // Version 3 refuses an empty write, but only after it has checked the rights.
+    match client.write(b"") {
+        Ok(Written::NoDatabase) => Ok(Warning(format!(
+            "`{database}` does not exist yet: `boardd run` creates it, if its user has the right to"
+        ))),
+        Err(error) if !client.creates_by_itself() || client.was_denied() => Err(error),
+        _ => Ok(Fine(format!("version {version} at {} takes writes to `{database}`", config.url))),
+    }
+}
+
+fn disk(setup: &Setup) -> Result<Finding> {
+    let (disk, path) = (setup.directory.disk()?, setup.directory.path());
+    let free = HumanBytes(disk.free_bytes);
+    ensure!(!disk.is_low(), "only {free} is free: free some space, or run `boardd prune`");
+    let device =
+        path.ancestors().find_map(|path| path.metadata().ok()).map_or(0, |found| found.dev());
+    let device =
+        format!("/sys/dev/block/{}:{}", rustix::fs::major(device), rustix::fs::minor(device));
+    if std::fs::read_link(device).is_ok_and(|device| is_sd_card(&device)) {
+        return Ok(Warning(format!(
+            "{} is on an SD card, which a write each second wears out: move it to an SSD",
+            path.display()
+        )));
+    }
+    Ok(Fine(format!("{free} free")))
+}
+
+fn is_sd_card(device: &Path) -> bool {
+    device.iter().any(|part| part.as_encoded_bytes().starts_with(b"mmcblk"))
+}
+
+fn archive(setup: &Setup) -> Result<Finding> {
+    const RECOVER: &str = "run `sudo boardd recover`";
+    if let Some(file) = setup.directory.set_aside_files().first() {
+        bail!("a damaged archive was set aside as {}: {RECOVER}", file.display());
+    }
+    if !setup.directory.has_archive()? {
+        return Ok(Fine(format!("none yet in {}", setup.directory.path().display())));
+    }
+    let bar = progress_bar("checking", None);
+    let verify = || {
+        let archive = Archive::read(&setup.directory)?;
+        if let Some(fault) = archive.structure_fault()? {
+            bail!("it is damaged ({}): {RECOVER}", crate::http::quote(&fault, None));
+        }
+        archive.verify(|stream| bar.set_message(stream.to_string()))
+    };
+    let lost = verify().map_err(|error| {
+        if is_damage(&error) { error.context(format!("it is damaged: {RECOVER}")) } else { error }
+    })?;
+    if lost.is_empty() {
+        return Ok(Fine(format!(
+            "{}, and every record is whole",
+            HumanBytes(setup.directory.archive_bytes())
+        )));
+    }
+    let noted = setup.open_existing().and_then(|archive| {
+        archive.write(|| {
+            lost.iter()
+                .try_for_each(|(stream, span)| archive.cover_time(stream, span, State::Damaged))
+        })
+    });
+    let advice = if noted.is_ok() {
+        "`boardd gaps` now lists them"
+    } else {
+        "run `sudo boardd check` for `gaps` to list them"
+    };
+    let losses = lost.iter().take(LOSSES_LISTED).map(|(stream, span)| {
+        format!(
+            "\n  {stream}: {} from {}",
+            brief_duration(span.end.since(span.start)),
+            span.start.local()
+        )
+    });
+    bail!(
+        "records are damaged in {}, which only a backup has: check the disk; {advice}{}",
+        count(lost.len() as u64, "place"),
+        losses.collect::<String>()
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_sd_card_is_told_from_an_ssd() {
+        assert!(is_sd_card(
+            "../../devices/platform/emmc2bus/mmc_host/mmc0/mmc0:aaaa/block/mmcblk0/mmcblk0p2"
+                .as_ref()
+        ));
+        assert!(!is_sd_card("../../devices/platform/scb/usb2/2-1/host0/block/sda/sda2".as_ref()));
+    }
+}

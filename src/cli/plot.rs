@@ -1,0 +1,77 @@
+//! `boardd plot`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::setup::{Setup, find_product};
+use super::terminal::{count, say, time_bar};
+use super::times::{self, Range};
+use crate::archive::{Archive, Stream};
+use crate::bitflyer::Feed;
+use crate::market::Time;
+use crate::replay::book_at;
+use crate::replay::plot::{Depth, Format, Heatmap};
+
+const USUAL_LENGTH: Duration = Duration::from_secs(86_400);
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    /// Resting size by price and time, with trades; by default the last recorded day
+    Heatmap,
+    /// The cumulative size of one book; by default the last recorded one
+    Depth,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    kind: Kind,
+    /// Such as FX_BTC_JPY
+    product: String,
+    #[command(flatten)]
+    range: Range,
+    /// The instant of a depth chart
+    #[arg(long, value_name = "TIME", value_parser = times::parse, allow_hyphen_values = true, conflicts_with_all = ["from", "to"])]
+    at: Option<Time>,
+    /// A .png or .svg file
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
+    let (format, path) = (Format::of(&arguments.output)?, &*arguments.output);
+    let archive = Archive::read(&setup.directory)?;
+    let product = &find_product(&archive, &arguments.product, "board", |stream| {
+        stream.feed() == Some(Feed::Board)
+    })?;
+    let stream = Stream::of(Feed::Board, product);
+    let extent = archive.extent(&stream)?.unwrap_or_default();
+    let end = arguments.range.to.unwrap_or(extent.end);
+    let span = arguments.range.or(&((end - USUAL_LENGTH).max(extent.start)..end))?;
+    let unknown = || format!("the book of {product} is not known in that time: see `boardd gaps`");
+    match arguments.kind {
+        Kind::Heatmap => {
+            ensure!(arguments.at.is_none(), "a heatmap takes --from and --to, not --at");
+            ensure!(span.end.since(span.start) >= Duration::from_millis(1), unknown());
+            let heatmap =
+                Heatmap::read(&archive, product, span.clone(), &time_bar("plotting", &span))?;
+            format.save(&heatmap, path)?;
+            say(format_args!(
+                "wrote {}, which shows {}",
+                path.display(),
+                count(heatmap.gap_count() as u64, "gap")
+            ))
+        }
+        Kind::Depth => {
+            let timeline = archive.timeline(&stream, &span, Time::now())?;
+            let last = timeline
+                .covered()
+                .next_back()
+                .map(|(covered, _)| covered.end - Duration::from_nanos(1));
+            let time = arguments.at.or(last).with_context(unknown)?;
+            format.save(&Depth { product, time, book: book_at(&archive, product, time)? }, path)?;
+            say(format_args!("wrote {}, the book at {}", path.display(), time.local()))
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Finds and reads the settings, and what every command derives from them.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::archive::{ANY_PRODUCT, Archive, Directory, Lock, Role, Stream};
+use crate::config::{self, Config};
+use crate::market::Time;
+
+const SYSTEM_CONFIG: &str = "/etc/boardd/boardd.toml";
+
+pub struct Setup {
+    pub config: Config,
+    /// `None` if the defaults are in force.
+    pub config_path: Option<PathBuf>,
+    pub directory: Directory,
+}
+
+impl Setup {
+    pub fn load(named: Option<&Path>, data_dir: Option<&Path>) -> Result<Self> {
+        let system = Path::new(SYSTEM_CONFIG);
+        // A file that exists but cannot be read must not quietly give the defaults.
+        let path = named.or((!matches!(system.try_exists(), Ok(false))).then_some(system));
+        let read = |path: &Path| read(path).with_context(|| path.display().to_string());
+        let config = path.map(read).transpose()?.unwrap_or_default();
+        let own = || Some(dirs::data_dir()?.join("boardd"));
+        let directory = data_dir.map(Path::to_owned).or(config.data_dir.clone()).or_else(own);
+        let directory =
+            Directory::new(directory.context("there is no home directory: name a --data-dir")?);
+        Ok(Self { config, config_path: path.map(Path::to_owned), directory })
+    }
+
+    /// Opens for writing, but only an archive that exists.
+    pub fn open_existing(&self) -> Result<Archive> {
+        Archive::read(&self.directory)?;
+        Archive::open(&self.directory)
+    }
+
+    /// For the commands that add or remove segments, of which one runs at a time.
+    pub fn lock_for_editing(&self) -> Result<Lock> {
+        self.directory
+            .lock(Role::Importer)?
+            .context("another `boardd import`, `prune` or `recover` is running")
+    }
+}
+
+/// A relative path in the file is relative to the file.
+fn read(path: &Path) -> Result<Config> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(config::MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= config::MAX_BYTES, "it is over the limit of 1 MiB");
+    let mut config =
+        Config::parse(str::from_utf8(&bytes).context("it is not UTF-8 text: save it as UTF-8")?)?;
+    for named in config.paths() {
+        *named = match (named.strip_prefix("~"), dirs::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => path.with_file_name("").join(&named),
+        };
+    }
+    Ok(config)
+}
+
+/// The archive's own spelling of a product or symbol, among the streams that `is_relevant` picks.
+pub fn find_product(
+    archive: &Archive,
+    typed: &str,
+    what: &str,
+    is_relevant: impl Fn(&Stream) -> bool,
+) -> Result<String> {
+    let streams = archive.streams()?;
+    let mut products: Vec<&str> = streams
+        .iter()
+        .filter(|stream| is_relevant(stream))
+        .map(|stream| &*stream.product)
+        .collect();
+    products.retain(|&product| product != ANY_PRODUCT);
+    products.sort_unstable();
+    products.dedup();
+    let exact = products.iter().find(|&&product| product == typed);
+    if let Some(product) =
+        exact.or(products.iter().find(|product| product.eq_ignore_ascii_case(typed.trim())))
+    {
+        return Ok((*product).to_owned());
+    }
+    let more = if products.len() > 20 { ", and more" } else { "" };
+    match &products[..products.len().min(20)] {
+        [] => bail!("the archive has no {what} of {typed}, nor of any other product"),
+        some => bail!("the archive has no {what} of {typed}, only of {}{more}", some.join(", ")),
+    }
+}
+
+/// The present by the recorder's clock, which corrects a wrong system clock.
+pub fn true_now(archive: &Archive) -> Result<Time> {
+    let heartbeat = archive.heartbeat()?.filter(|_| archive.directory().is_locked(Role::Recorder));
+    let correction =
+        heartbeat.and_then(|heartbeat| heartbeat.feed.clock_correction_ms).unwrap_or(0);
+    Ok(Time(Time::now().0.saturating_add(Time::from_millis(correction).0)))
+}

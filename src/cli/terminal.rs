@@ -1,0 +1,46 @@
+//! What commands say and show. Results go to standard output, and remarks to standard error.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use anyhow::Result;
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::market::{Span, Time, brief_duration};
+use crate::replay::Gap;
+
+pub fn say(line: impl Display) -> Result<()> {
+    Ok(writeln!(std::io::stdout(), "{line}")?)
+}
+
+pub fn note(line: impl Display) {
+    writeln!(std::io::stderr(), "{line}").ok();
+}
+
+/// `1 file`, `1,200 files`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+/// Shown only on a terminal, and gone when dropped.
+pub fn progress_bar(label: &str, length: Option<u64>) -> ProgressBar {
+    let template = match length {
+        Some(_) => "{prefix} [{wide_bar}] {percent}%, {eta} left {msg}",
+        None => "{prefix} {spinner} {msg}",
+    };
+    let style =
+        ProgressStyle::with_template(template).expect("a fixed template").progress_chars("=> ");
+    let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
+    bar.with_style(style).with_prefix(label.to_owned()).with_finish(ProgressFinish::AndClear)
+}
+
+/// A progress bar that is told how far through `span` the work has got.
+pub fn time_bar(label: &str, span: &Span) -> impl Fn(Time) + use<> {
+    let (start, length) = (span.start, span.end.since(span.start));
+    let bar = progress_bar(label, Some(length.as_secs()));
+    move |time| bar.set_position(time.since(start).as_secs())
+}
+
+pub fn describe_gap((gap, reason): &Gap) -> String {
+    format!("{}  {:>8}  {reason}", gap.start.local(), brief_duration(gap.end.since(gap.start)))
+}

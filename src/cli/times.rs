@@ -1,0 +1,107 @@
+//! Times as people type them.
+
+use anyhow::{Result, ensure};
+use jiff::civil;
+use jiff::tz::TimeZone;
+
+use crate::config::Period;
+use crate::market::{Span, Time};
+
+pub const HELP: &str = "A TIME is RFC 3339 (2027-01-04T09:30:00+09:00), a date or time in this \
+machine's zone (2027-01-04, \"2027-01-04 09:30\", 09:30), or a time ago (-90s, -1h, -7d).";
+
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub struct Range {
+    /// Start here
+    #[arg(long, value_name = "TIME", value_parser = parse, allow_hyphen_values = true)]
+    pub from: Option<Time>,
+    /// End just before this; a date means its first instant
+    #[arg(long, value_name = "TIME", value_parser = parse, allow_hyphen_values = true)]
+    pub to: Option<Time>,
+}
+
+impl Range {
+    /// An end that is not given is that of `usual`.
+    pub fn or(&self, usual: &Span) -> Result<Span> {
+        if let (Some(from), Some(to)) = (self.from, self.to) {
+            ensure!(from < to, "--from ({}) is not before --to ({})", from.local(), to.local());
+        }
+        let (from, to) = (self.from.unwrap_or(usual.start), self.to.unwrap_or(usual.end));
+        Ok(if self.from.is_some() { from..to.max(from) } else { from.min(to)..to })
+    }
+}
+
+pub fn parse(text: &str) -> Result<Time, String> {
+    parse_at(text, Time::now(), &TimeZone::system())
+}
+
+fn parse_at(text: &str, now: Time, zone: &TimeZone) -> Result<Time, String> {
+    let text = text.trim();
+    if text == "now" {
+        return Ok(now);
+    }
+    if let Some(ago) = text.strip_prefix('-') {
+        return ago.parse().map(|Period(ago)| now - ago);
+    }
+    if let Ok(timestamp) = text.parse::<jiff::Timestamp>() {
+        return timestamp.try_into();
+    }
+    let padded = pad(text);
+    let today = zone.to_datetime(now.timestamp()).date();
+    let time_of_day = || padded.parse::<civil::Time>().ok().filter(|_| padded.find(':') == Some(2));
+    let local = padded.parse().ok().or_else(|| Some(today.to_datetime(time_of_day()?)));
+    let local =
+        local.ok_or("it is not a time like 2027-01-04T09:30:00Z, 2027-01-04, 09:30 or -1h")?;
+    let timestamp = zone.to_ambiguous_timestamp(local).unambiguous();
+    timestamp.map_err(|_| "the clocks changed then: add the offset, as in 01:30-05:00")?.try_into()
+}
+
+/// `2027/1/4 9:30` becomes `2027-01-04 09:30`.
+fn pad(text: &str) -> String {
+    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
+    let whole = whole.replace('/', "-");
+    let parts = whole.split_inclusive(|letter: char| !letter.is_ascii_digit());
+    let pad = |part: &str| {
+        if part.bytes().filter(u8::is_ascii_digit).count() == 1 {
+            format!("0{part}")
+        } else {
+            part.into()
+        }
+    };
+    parts.map(pad).chain([fraction.into()]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_read_as_they_are_typed() {
+        let now = Time::parse_in("2027-01-04T03:00:00Z", &TimeZone::UTC).unwrap();
+        let zone = TimeZone::fixed(jiff::tz::offset(9));
+        for (text, expected) in [
+            ("2027-01-04T00:30:00.1234567Z", "2027-01-04T00:30:00.1234567Z"),
+            ("2027-01-04 09:30:00+09:00", "2027-01-04T00:30:00Z"),
+            ("2027-01-04", "2027-01-03T15:00:00Z"),
+            (" 2027/1/4 9:30:00.5 ", "2027-01-04T00:30:00.5Z"),
+            ("9:30", "2027-01-04T00:30:00Z"),
+            ("-1h30m", "2027-01-04T01:30:00Z"),
+            ("-2d", "2027-01-02T03:00:00Z"),
+            ("now", "2027-01-04T03:00:00Z"),
+        ] {
+            assert_eq!(parse_at(text, now, &zone).unwrap().to_string(), expected, "{text}");
+        }
+        for text in ["", "2027", "1h", "-1", "04/01/2027", "2027-02-30", "9999-01-01"] {
+            assert!(parse_at(text, now, &zone).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_time_that_came_twice_is_refused() {
+        let zone = TimeZone::posix("EST5EDT,M3.2.0,M11.1.0").unwrap();
+        assert!(
+            parse_at("2026-11-01 01:30", Time(0), &zone).unwrap_err().contains("add the offset")
+        );
+    }
+}

@@ -1,0 +1,104 @@
+//! Where an export goes: to one output, or to a file for each unbroken stretch.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::table::{Cell, Column, Table};
+use super::{Gap, Request};
+use crate::market::Time;
+
+const ROWS_A_REPORT: u64 = 4096;
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    StandardOutput,
+    File(PathBuf),
+    /// Each stretch's first time is put into this name.
+    Stretches(PathBuf),
+}
+
+#[derive(Debug, Default)]
+pub struct Written {
+    pub rows: u64,
+    pub files: Vec<PathBuf>,
+}
+
+pub struct Files<'a> {
+    request: &'a Request<'a>,
+    /// Empty for a capture, whose rows are lines.
+    columns: Vec<Column>,
+    table: Option<Table>,
+    /// Times at which a new stretch begins, the latest first.
+    cuts: Vec<Time>,
+    written: Written,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(request: &'a Request, columns: Vec<Column>) -> Result<Self> {
+        let mut files =
+            Self { request, columns, table: None, cuts: Vec::new(), written: Written::default() };
+        // A name that cannot be written is refused before the work.
+        if !matches!(request.target, Target::Stretches(_)) {
+            files.open(Time::MIN)?;
+        }
+        Ok(files)
+    }
+
+    /// For rows that also come inside gaps.
+    pub fn cut_around(mut self, gaps: &[Gap]) -> Self {
+        self.cuts = gaps.iter().rev().flat_map(|(gap, _)| [gap.end, gap.start]).collect();
+        self
+    }
+
+    /// Ends the stretch. Returns whether what follows goes to another file.
+    pub fn cut(&mut self) -> Result<bool> {
+        let splits = matches!(self.request.target, Target::Stretches(_));
+        self.table.take_if(|_| splits).map(Table::finish).transpose()?;
+        Ok(splits)
+    }
+
+    #[inline]
+    pub fn row(&mut self, time: Time, cells: &[Cell]) -> Result<()> {
+        while self.cuts.pop_if(|cut| *cut <= time).is_some() {
+            self.cut()?;
+        }
+        if self.written.rows.is_multiple_of(ROWS_A_REPORT) {
+            (self.request.progress)(time);
+        }
+        self.written.rows += 1;
+        match &mut self.table {
+            Some(table) => table.row(cells),
+            None => self.open(time)?.row(cells),
+        }
+    }
+
+    fn open(&mut self, time: Time) -> Result<&mut Table> {
+        let path = match &self.request.target {
+            Target::StandardOutput => None,
+            Target::File(path) => Some(path.clone()),
+            Target::Stretches(path) => {
+                // Stretches may begin within one second, or overlap after a clock step.
+                let mut names = (0..).map(|repeat| stretch_path(path, time, repeat));
+                names.find(|name| !self.written.files.contains(name))
+            }
+        };
+        let table = Table::create(path.as_deref(), &self.columns)?;
+        self.written.files.extend(path);
+        Ok(self.table.insert(table))
+    }
+
+    pub fn finish(self, gaps: Vec<Gap>) -> Result<(Written, Vec<Gap>)> {
+        self.table.map(Table::finish).transpose()?;
+        Ok((self.written, gaps))
+    }
+}
+
+/// `book.csv.gz` becomes `book-20210405T172849Z.csv.gz`.
+fn stretch_path(path: &Path, time: Time, repeat: u32) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let (stem, extensions) = name.split_at(name.find('.').unwrap_or(name.len()));
+    let repeat = if repeat == 0 { String::new() } else { format!("_{repeat}") };
+    let time = time.timestamp().strftime("%Y%m%dT%H%M%SZ");
+    path.with_file_name(format!("{stem}-{time}{repeat}{extensions}"))
+}

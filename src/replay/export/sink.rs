@@ -1,0 +1,113 @@
+//! One output: standard output or a file, compressed as its name says.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempPath;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Plain,
+    Gzip,
+    Zstd,
+    Parquet,
+}
+
+impl Format {
+    pub fn of(path: Option<&Path>) -> Result<Self> {
+        let extension = path.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
+        Ok(match extension.to_str().unwrap_or_default() {
+            "gz" | "gzip" => Self::Gzip,
+            "zst" | "zstd" => Self::Zstd,
+            "parquet" | "pq" => Self::Parquet,
+            other @ ("xz" | "bz2" | "zip" | "lz4" | "7z" | "xlsx" | "feather" | "arrow") => {
+                bail!("cannot write .{other}: end the name in .csv, .csv.gz, .csv.zst or .parquet")
+            }
+            _ => Self::Plain,
+        })
+    }
+}
+
+/// A file gets its name only in `finish`, so an interrupted one never looks whole.
+pub struct Sink {
+    stream: Stream,
+    unfinished: Option<(TempPath, PathBuf)>,
+}
+
+enum Stream {
+    Plain(File),
+    Gzip(flate2::write::GzEncoder<File>),
+    Zstd(zstd::Encoder<'static, File>),
+}
+
+impl Sink {
+    pub fn create(path: Option<&Path>) -> Result<Self> {
+        let format = Format::of(path)?;
+        let (file, unfinished) = match path {
+            Some(path) => open(path).with_context(|| format!("cannot write {}", path.display()))?,
+            None => (io::stdout().as_fd().try_clone_to_owned()?.into(), None),
+        };
+        let stream = match format {
+            Format::Gzip => {
+                Stream::Gzip(flate2::write::GzEncoder::new(file, flate2::Compression::new(2)))
+            }
+            Format::Zstd => {
+                let mut encoder = zstd::Encoder::new(file, 3)?;
+                encoder.include_checksum(true)?;
+                Stream::Zstd(encoder)
+            }
+            Format::Plain | Format::Parquet => Stream::Plain(file),
+        };
+        Ok(Self { stream, unfinished })
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let file = match self.stream {
+            Stream::Plain(file) => file,
+            Stream::Gzip(encoder) => encoder.finish()?,
+            Stream::Zstd(encoder) => encoder.finish()?,
+        };
+        let Some((unfinished, path)) = self.unfinished else { return Ok(()) };
+        file.sync_all()?;
+        unfinished.persist(&path).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn writer(&mut self) -> &mut dyn Write {
+        match &mut self.stream {
+            Stream::Plain(file) => file,
+            Stream::Gzip(encoder) => encoder,
+            Stream::Zstd(encoder) => encoder,
+        }
+    }
+}
+
+fn open(path: &Path) -> io::Result<(File, Option<(TempPath, PathBuf)>)> {
+    // A pipe or a device must not be replaced.
+    if path.metadata().is_ok_and(|file| !file.is_file()) {
+        return Ok((File::create(path)?, None));
+    }
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let directory = path.parent().unwrap_or(Path::new("/"));
+    directory.metadata()?;
+    let unfinished = tempfile::Builder::new()
+        .prefix(".boardd-")
+        .suffix(".partial")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(directory)?;
+    let (file, unfinished) = unfinished.into_parts();
+    Ok((file, Some((unfinished, path))))
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer().flush()
+    }
+}

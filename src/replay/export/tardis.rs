@@ -1,0 +1,160 @@
+//! Books and trades in the columns of Tardis.dev, which backtesters load.
+
+use anyhow::Result;
+
+use super::files::{Files, Written};
+use super::table::{Cell, Column, Type};
+use super::{Gap, Request};
+use crate::archive::{FULL_BOARD, Found, Reason, Stream};
+use crate::bitflyer::{Feed, Taker, rest};
+use crate::market::{Book, Level, Side, Time};
+use crate::replay::{Change, Event, play, trades};
+
+const EXCHANGE: Cell = Cell::Text("bitflyer");
+const LEVEL_COLUMNS: [(&str, Type); 4] = [
+    ("is_snapshot", Type::Flag),
+    ("side", Type::Text),
+    ("price", Type::Number),
+    ("amount", Type::Number),
+];
+
+fn columns<N: Into<String>>(further: impl IntoIterator<Item = (N, Type)>) -> Vec<Column> {
+    let common = [
+        ("exchange", Type::Text),
+        ("symbol", Type::Text),
+        ("timestamp", Type::Integer),
+        ("local_timestamp", Type::Integer),
+    ];
+    let further = further.into_iter().map(|(name, kind)| (name.into(), kind));
+    common.into_iter().map(|(name, kind)| (name.into(), kind)).chain(further).collect()
+}
+
+#[inline]
+fn level_row(
+    files: &mut Files,
+    product: &str,
+    time: Time,
+    is_snapshot: bool,
+    (side, level): (Side, Level),
+) -> Result<()> {
+    let micros = Cell::Integer(time.micros());
+    let (price, size) = (Cell::Decimal(level.price), Cell::Decimal(level.size));
+    let (product, side) = (Cell::Text(product), Cell::Text(side.name()));
+    files
+        .row(time, &[EXCHANGE, product, micros, micros, Cell::Flag(is_snapshot), side, price, size])
+}
+
+/// Plays the book into `files`, a stretch at a time.
+fn follow(
+    request: &Request,
+    mut files: Files,
+    mut each: impl FnMut(&mut Files, Time, &Book, Change) -> Result<()>,
+) -> Result<(Written, Vec<Gap>)> {
+    let mut gaps = Vec::new();
+    play(request.archive, request.product, &request.span, &mut |event| match event {
+        Event::Book { time, book, change } => each(&mut files, time, book, change),
+        Event::Gap(gap) => {
+            gaps.push(gap);
+            files.cut().map(drop)
+        }
+    })?;
+    files.finish(gaps)
+}
+
+/// `incremental_book_L2`. Only a stretch's first snapshot is written as one: converters mishandle
+/// later ones, so those become the diffs that correct the book.
+pub fn book(request: &Request) -> Result<(Written, Vec<Gap>)> {
+    follow(request, Files::new(request, columns(LEVEL_COLUMNS))?, |files, time, book, change| {
+        let mut row =
+            |is_snapshot, level| level_row(files, request.product, time, is_snapshot, level);
+        match change {
+            Change::Diff(diff) => diff
+                .levels()
+                .filter(|(_, level)| !level.price.is_zero())
+                .try_for_each(|level| row(false, level)),
+            Change::Replaced { before } => {
+                book.changes_since(before).try_for_each(|level| row(false, level))
+            }
+            Change::Opened => {
+                book.levels().try_for_each(|level| row(true, level))?;
+                // A reader resets its book only where a snapshot row follows a diff row. So a
+                // diff that changes nothing closes the snapshot, in case no other follows it.
+                book.levels().take(1).try_for_each(|level| row(false, level))
+            }
+        }
+    })
+}
+
+/// `book_snapshot_25` and its like: a row whenever one of the best `depth` levels has changed.
+pub fn snapshots(request: &Request, depth: usize) -> Result<(Written, Vec<Gap>)> {
+    let names = (0..depth).flat_map(|index| {
+        [("asks", "price"), ("asks", "amount"), ("bids", "price"), ("bids", "amount")]
+            .map(|(side, field)| (format!("{side}[{index}].{field}"), Type::Number))
+    });
+    let (mut last, mut cells) = ([Vec::new(), Vec::new()], Vec::new());
+    follow(request, Files::new(request, columns(names))?, |files, time, book, change| {
+        let top =
+            [Side::Ask, Side::Bid].map(|side| &book.side(side)[..depth.min(book.side(side).len())]);
+        if top == last && !matches!(change, Change::Opened) {
+            return Ok(());
+        }
+        top.iter().zip(&mut last).for_each(|(top, last)| (*top).clone_into(last));
+        let micros = Cell::Integer(time.micros());
+        cells.clear();
+        cells.extend([EXCHANGE, Cell::Text(request.product), micros, micros]);
+        for level in (0..depth).flat_map(|index| top.map(|side| side.get(index))) {
+            cells
+                .extend(level.map_or([Cell::Empty; 2], |level| {
+                    [level.price, level.size].map(Cell::Decimal)
+                }));
+        }
+        files.row(time, &cells)
+    })
+}
+
+pub fn trades(request: &Request) -> Result<(Written, Vec<Gap>)> {
+    let further = [
+        ("id", Type::Integer),
+        ("side", Type::Text),
+        ("price", Type::Number),
+        ("amount", Type::Number),
+    ];
+    let mut gaps = request.gaps(Feed::Executions.name())?;
+    let mut files = Files::new(request, columns(further))?.cut_around(&gaps);
+    gaps.extend(trades::trades(request.archive, request.product, &request.span, &mut |trade| {
+        let side = match trade.taker {
+            Taker::Buy => "buy",
+            Taker::Sell => "sell",
+            Taker::None => "unknown",
+        };
+        let [executed, received, id] =
+            [trade.executed.micros(), trade.received.micros(), trade.id].map(Cell::Integer);
+        let [price, size] = [trade.price, trade.size].map(Cell::Decimal);
+        let product = Cell::Text(request.product);
+        files.row(
+            trade.received,
+            &[EXCHANGE, product, executed, received, id, Cell::Text(side), price, size],
+        )
+    })?);
+    files.finish(gaps)
+}
+
+/// Each uncut board as snapshot rows, best first.
+pub fn full_board(request: &Request) -> Result<(Written, Vec<Gap>)> {
+    let mut gaps = request.gaps(FULL_BOARD)?;
+    let mut files = Files::new(request, columns(LEVEL_COLUMNS))?.cut_around(&gaps);
+    let mut book = Book::default();
+    for (id, about) in
+        request.archive.replies(&Stream::new(FULL_BOARD, request.product), &request.span)?
+    {
+        let Some(Found::Record(record)) = request.archive.record(id)? else {
+            gaps.push((about, Reason::Damaged));
+            continue;
+        };
+        book.replace(&rest::parse_board(&record.entry(0).message.body)?);
+        book.levels().try_for_each(|level| {
+            level_row(&mut files, request.product, about.start, true, level)
+        })?;
+    }
+    files.finish(gaps)
+}
