@@ -12,7 +12,7 @@ use super::terminal::{count, progress_bar, say};
 use crate::archive::{Archive, State, is_damage};
 use crate::backfill::listing::Listing;
 use crate::http::Secret;
-use crate::influx::{Client, Written};
+use crate::influx::Client;
 use crate::market::brief_duration;
 
 const LOSSES_LISTED: usize = 10;
@@ -114,14 +114,12 @@ fn influx(setup: &Setup) -> Result<Finding> {
         );
     }
     let (version, database) = (client.version.clone().unwrap_or_default(), &config.database);
-    // Version 3 refuses an empty write, but only after it has checked the rights.
-    match client.write(b"") {
-        Ok(Written::NoDatabase) => Ok(Warning(format!(
+    Ok(match client.probe()? {
+        true => Fine(format!("version {version} at {} takes writes to `{database}`", config.url)),
+        false => Warning(format!(
             "`{database}` does not exist yet: `boardd run` creates it, if its user has the right to"
-        ))),
-        Err(error) if !client.creates_by_itself() || client.was_denied() => Err(error),
-        _ => Ok(Fine(format!("version {version} at {} takes writes to `{database}`", config.url))),
-    }
+        )),
+    })
 }
 
 fn disk(setup: &Setup) -> Result<Finding> {

@@ -103,9 +103,16 @@ impl Client {
         }
     }
 
-    /// Whether the last request failed for its credentials.
-    pub fn was_denied(&self) -> bool {
-        self.secret.is_none()
+    /// Tries the right to write, with no points. Returns whether the database exists.
+    pub fn probe(&mut self) -> Result<bool> {
+        let reply = self.send(&self.write_url.clone(), Scheme::Basic, None, Some(b""))?;
+        match meaning(reply.status, &String::from_utf8_lossy(&reply.body)) {
+            Meaning::NoDatabase => Ok(false),
+            Meaning::Denied => Err(self.denied(&reply)),
+            // Some versions refuse an empty write, once they have checked the rights.
+            _ if reply.is_success() || reply.status == 400 => Ok(true),
+            _ => bail!("InfluxDB takes no writes: {}", self.brief(&reply)),
+        }
     }
 
     fn denied(&mut self, reply: &Reply) -> anyhow::Error {

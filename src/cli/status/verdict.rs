@@ -141,7 +141,11 @@ fn expiring_hole(archive: &Archive, stream: &Stream, now: Time) -> Result<Option
         .gaps()
         .find(|(_, reason)| *reason == Reason::NotFetched);
     Ok(hole.map(|(hole, _)| {
-        let (since, left) = (hole.start.local(), brief_duration(hole.start.since(expiry)));
-        format!("{stream} from {since} are missing, and bitFlyer drops them in {left}: run `boardd backfill`")
+        let when = match hole.start.since(expiry) {
+            Duration::ZERO => "is dropping them now".into(),
+            left => format!("drops them in {}", brief_duration(left)),
+        };
+        let since = hole.start.local();
+        format!("{stream} from {since} are missing, and bitFlyer {when}: run `boardd backfill`")
     }))
 }

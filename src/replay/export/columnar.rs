@@ -80,12 +80,14 @@ impl Columnar {
             let levels = Some(&present[..]);
             match kind {
                 Type::Integer => {
-                    drop(column.typed::<Int64Type>().write_batch(&integers, levels, None)?)
+                    column.typed::<Int64Type>().write_batch(&integers, levels, None)?;
                 }
                 Type::Number => {
-                    drop(column.typed::<DoubleType>().write_batch(&numbers, levels, None)?)
+                    column.typed::<DoubleType>().write_batch(&numbers, levels, None)?;
                 }
-                Type::Flag => drop(column.typed::<BoolType>().write_batch(&flags, levels, None)?),
+                Type::Flag => {
+                    column.typed::<BoolType>().write_batch(&flags, levels, None)?;
+                }
                 Type::Text => {
                     let mut values =
                         text_indexes.iter().map(|&index| texts[index as usize].clone());

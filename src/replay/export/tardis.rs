@@ -44,45 +44,39 @@ fn level_row(
         .row(time, &[EXCHANGE, product, micros, micros, Cell::Flag(is_snapshot), side, price, size])
 }
 
-/// Plays the book into `files`, a stretch at a time.
-fn follow(
-    request: &Request,
-    mut files: Files,
-    mut each: impl FnMut(&mut Files, Time, &Book, Change) -> Result<()>,
-) -> Result<(Written, Vec<Gap>)> {
-    let mut gaps = Vec::new();
-    play(request.archive, request.product, &request.span, &mut |event| match event {
-        Event::Book { time, book, change } => each(&mut files, time, book, change),
-        Event::Gap(gap) => {
-            gaps.push(gap);
-            files.cut().map(drop)
-        }
-    })?;
-    files.finish(gaps)
-}
-
 /// `incremental_book_L2`. Only a stretch's first snapshot is written as one: converters mishandle
 /// later ones, so those become the diffs that correct the book.
 pub fn book(request: &Request) -> Result<(Written, Vec<Gap>)> {
-    follow(request, Files::new(request, columns(LEVEL_COLUMNS))?, |files, time, book, change| {
-        let mut row =
-            |is_snapshot, level| level_row(files, request.product, time, is_snapshot, level);
+    let Request { archive, product, span, .. } = request;
+    let (mut files, mut gaps) = (Files::new(request, columns(LEVEL_COLUMNS))?, Vec::new());
+    // A reader sees a snapshot end only at a diff row. If none follows, its last row is repeated as one.
+    let mut unclosed = None;
+    let close = |files: &mut Files, unclosed: Option<(Time, (Side, Level))>| {
+        unclosed.map_or(Ok(()), |(time, level)| level_row(files, product, time, false, level))
+    };
+    play(archive, product, span, &mut |event| {
+        let (time, book, change) = match event {
+            Event::Book { time, book, change } => (time, book, change),
+            Event::Gap(gap) => {
+                gaps.push(gap);
+                return close(&mut files, unclosed.take()).and_then(|()| files.cut().map(drop));
+            }
+        };
+        let is_snapshot = matches!(change, Change::Opened);
+        let row = |level| {
+            unclosed = is_snapshot.then_some((time, level));
+            level_row(&mut files, product, time, is_snapshot, level)
+        };
         match change {
-            Change::Diff(diff) => diff
-                .levels()
-                .filter(|(_, level)| !level.price.is_zero())
-                .try_for_each(|level| row(false, level)),
-            Change::Replaced { before } => {
-                book.changes_since(before).try_for_each(|level| row(false, level))
+            Change::Opened => book.levels().try_for_each(row),
+            Change::Diff(diff) => {
+                diff.levels().filter(|(_, level)| !level.price.is_zero()).try_for_each(row)
             }
-            Change::Opened => {
-                book.levels().try_for_each(|level| row(true, level))?;
-                // A reader resets its book only where a snapshot row follows a diff row. So a
-                // diff that changes nothing closes the snapshot, in case no other follows it.
-                book.levels().take(1).try_for_each(|level| row(false, level))
-            }
+            Change::Replaced { before } => book.changes_since(before).try_for_each(row),
         }
-    })
+    })?;
+    close(&mut files, unclosed)?;
+    files.finish(gaps)
 }
 
 /// `book_snapshot_25` and its like: a row whenever one of the best `depth` levels has changed.
@@ -92,7 +86,15 @@ pub fn snapshots(request: &Request, depth: usize) -> Result<(Written, Vec<Gap>)>
             .map(|(side, field)| (format!("{side}[{index}].{field}"), Type::Number))
     });
     let (mut last, mut cells) = ([Vec::new(), Vec::new()], Vec::new());
-    follow(request, Files::new(request, columns(names))?, |files, time, book, change| {
+    let (mut files, mut gaps) = (Files::new(request, columns(names))?, Vec::new());
+    play(request.archive, request.product, &request.span, &mut |event| {
+        let (time, book, change) = match event {
+            Event::Book { time, book, change } => (time, book, change),
+            Event::Gap(gap) => {
+                gaps.push(gap);
+                return files.cut().map(drop);
+            }
+        };
         let top =
             [Side::Ask, Side::Bid].map(|side| &book.side(side)[..depth.min(book.side(side).len())]);
         if top == last && !matches!(change, Change::Opened) {
@@ -109,7 +111,8 @@ pub fn snapshots(request: &Request, depth: usize) -> Result<(Written, Vec<Gap>)>
                 }));
         }
         files.row(time, &cells)
-    })
+    })?;
+    files.finish(gaps)
 }
 
 pub fn trades(request: &Request) -> Result<(Written, Vec<Gap>)> {

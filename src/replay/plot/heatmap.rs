@@ -167,7 +167,7 @@ impl Picture for Heatmap<'_> {
             Time(nanos).timestamp().to_zoned_datetime(zone.clone()).strftime(format).to_string()
         };
         let key = format!(
-            "time        white: {brightest:.2} or more resting        green: buys, red: sells        grey: gap"
+            "time   (white: {brightest:.2} or more resting; green: buys; red: sells; grey: gap)"
         );
         let mut mesh = chart.configure_mesh();
         style_axes(&mut mesh);

@@ -45,7 +45,7 @@ impl Format {
     }
 
     pub fn save(self, picture: &impl Picture, path: &Path) -> Result<()> {
-        plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular())
+        plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans_mono::regular())
             .map_err(|_| anyhow!("the built-in font is unreadable"))?;
         match self {
             Self::Png => paint(picture, &BitMapBackend::new(path, SIZE).into_drawing_area()),
