@@ -3,6 +3,7 @@
 //!
 //! It is for tests, so whatever goes wrong in it is a panic.
 
+mod disk;
 mod exchange;
 mod frame;
 mod gateway;
@@ -19,6 +20,7 @@ mod tushare;
 
 use std::time::{Duration, Instant};
 
+pub use disk::SmallDisk;
 pub use exchange::{Exchange, Transport};
 pub use frame::{Frame, Kind, capture_text, read_capture, real_captures};
 pub use gateway::{Gateway, Mode};

@@ -53,6 +53,23 @@ impl Recorder {
         self
     }
 
+    /// Gives its commands a system clock that is off by this much, through libfaketime.
+    pub fn set_clock(&mut self, offset_secs: i64) {
+        self.step_clock(offset_secs);
+        self.environment.extend([
+            ("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1".into()),
+            ("FAKETIME_TIMESTAMP_FILE", self.path("clock").into()),
+            ("FAKETIME_NO_CACHE", "1".into()),
+            ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
+        ]);
+    }
+
+    /// After `set_clock`, also for what is running.
+    pub fn step_clock(&self, offset_secs: i64) {
+        std::fs::write(self.path("next-clock"), format!("{offset_secs:+}\n")).unwrap();
+        std::fs::rename(self.path("next-clock"), self.path("clock")).unwrap();
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.directory.path().join(name)
     }

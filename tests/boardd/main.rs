@@ -1,0 +1,23 @@
+//! boardd as its users meet it: the real binary, against real or simulated servers on loopback.
+//!
+//! The ignored tests need what a checkout lacks: real captures in `$BOARDD_CAPTURES`.
+
+mod backfill;
+mod bad_input;
+mod books;
+mod clock;
+mod damage;
+mod exports;
+mod full_disk;
+mod import;
+mod influx_faults;
+mod influx_versions;
+mod links;
+mod points;
+mod recording;
+mod sources;
+mod splicing;
+mod status;
+mod support;
+mod transports;
+mod upkeep;
