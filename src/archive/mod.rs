@@ -188,6 +188,7 @@ pub fn is_damage(error: &anyhow::Error) -> bool {
     match error.downcast_ref() {
         Some(SqliteFailure(failure, _)) => {
             matches!(failure.code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+                || failure.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHORT_READ
         }
         Some(
             InvalidColumnType(..) | FromSqlConversionFailure(..) | IntegralValueOutOfRange(..),

@@ -66,10 +66,15 @@ impl SegmentWriter {
         self.pending.push(&Entry { received, stamp, message });
     }
 
-    /// `trusted_until` takes back the coverage after it.
+    /// `trusted_until` takes back the coverage after it. At a change of links it is where the next
+    /// segment starts, which the clock's slewing may have put just after the last message.
     pub fn end(&mut self, reason: Reason, trusted_until: Time) {
         let trusted_until = trusted_until.floor(TICK);
         self.segment.ended = Some(reason);
+        if let (Reason::LinkChanged, Some(covered)) = (reason, &mut self.segment.covered) {
+            covered.end = trusted_until;
+            self.segment.span.end = self.segment.span.end.max(trusted_until);
+        }
         let covered = self.segment.covered.take().filter(|covered| covered.start <= trusted_until);
         self.segment.covered = covered.map(|covered| covered.start..covered.end.min(trusted_until));
     }

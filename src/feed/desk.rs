@@ -193,7 +193,8 @@ impl Desk {
         if steps {
             match clock.correction_ms() {
                 Some(millis) => {
-                    warn!("the system clock is off by {} s: using bitFlyer's time", -millis / 1000)
+                    let off = brief_duration(Duration::from_millis(millis.unsigned_abs()));
+                    warn!("the system clock is off by {off}: using bitFlyer's time")
                 }
                 None => info!("the system clock was set, and is followed"),
             }

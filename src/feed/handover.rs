@@ -1,10 +1,13 @@
 //! Plans the start of a segment on a link: what it must repeat, what is new, and whether the book
 //! is known from its first instant.
 
+use std::time::Duration;
+
 use super::op::{Coverage, Op, Role};
 use super::recent::{Held, Recent};
 use crate::bitflyer::Kind;
 use crate::market::Time;
+use crate::market::seam::{MAX_SKEW, Mark};
 
 /// One link's side of a stream.
 #[derive(Default)]
@@ -21,6 +24,22 @@ pub struct Source {
 impl Source {
     pub fn is_whole_at(&self, held: &Held) -> bool {
         held.mark.received > self.whole_since
+    }
+
+    /// When each of its messages of a kind was recorded, and whether the latest were matched by value.
+    pub fn compare(
+        &self,
+        recorded: &Recent,
+        kind: Kind,
+        lag_nanos: i64,
+    ) -> (Vec<Option<Time>>, bool) {
+        let (seam, mut times) = recorded.align(&self.recent, kind, lag_nanos);
+        // What was recorded before a connection began cannot have come through it.
+        let opened = self.connected_at.unwrap_or(Time::MIN);
+        for (held, time) in self.recent.iter().filter(|held| held.kind() == kind).zip(&mut times) {
+            time.take_if(|time| held.mark.received >= opened && *time + MAX_SKEW < opened);
+        }
+        (times, seam.twins.is_some_and(|(_, their)| their > self.whole_since))
     }
 
     /// The messages that give the state after the first `count`, if none is missing.
@@ -52,11 +71,11 @@ pub fn plan(
     now: Time,
 ) -> Handover {
     let lag_nanos = recorded.lag_nanos(&to.recent);
-    let (is_known, diffs_match) = sort_out(kinds, recorded, to, lag_nanos);
+    let (had, diffs_match) = sort_out(kinds, recorded, to, lag_nanos);
     let held: Vec<_> = to.recent.iter().collect();
-    let first_fresh = is_known.iter().position(|known| !known).unwrap_or(held.len());
-    let after_known = is_known.iter().rposition(|&known| known).map_or(0, |last| last + 1);
-    let has_late = first_fresh < after_known;
+    let first_fresh = had.iter().position(Option::is_none).unwrap_or(held.len());
+    let places = place(&held, &had, recorded, lag_nanos);
+    let has_late = places.iter().any(|(_, role)| matches!(role, Role::Late { .. }));
 
     let borrow =
         || leaving.filter(|_| diffs_match && !has_late).and_then(|old| old.lead_in(usize::MAX));
@@ -66,9 +85,9 @@ pub fn plan(
     let lead_in = own_lead_in.or(borrowed);
 
     let last_recorded = recorded.iter().map(|held| held.mark.received).max();
-    let first_time = held.get(first_fresh).map_or(now, |first| first.mark.received);
+    let first_time = places.get(first_fresh).map_or(now, |&(time, _)| time);
     let start = match last_recorded {
-        Some(last) if has_late => last.min(Time(first_time.0 - lag_nanos.max(0))),
+        Some(last) if has_late => last.min(first_time),
         Some(last) if lead_in.is_some() => last,
         last => first_time.max(last.unwrap_or(Time::MIN)),
     };
@@ -85,44 +104,80 @@ pub fn plan(
     let repeat = |held: &Held| op(held, held.mark.received.min(start), Role::Repeat);
     let mut ops: Vec<Op> = lead_in.into_iter().flatten().map(repeat).collect();
     let mut fresh = Vec::new();
-    for (index, &held) in held.iter().enumerate().skip(first_fresh) {
+    for (&held, &(received, role)) in held.iter().zip(&places).skip(first_fresh) {
         if withheld && !to.diffs_dead && to.is_whole_at(held) {
             withheld = false;
             ops.push(Op::Trust);
         }
-        ops.push(match (is_known[index], index < after_known) {
-            (true, _) => op(held, held.mark.received, Role::Repeat),
-            (false, true) => op(held, held.mark.received, Role::Late),
-            // A link that is ahead saw it before the other saw what comes earlier.
-            (false, false) => {
-                op(held, held.mark.received.max(last_recorded.unwrap_or(start)), Role::Fresh)
-            }
-        });
-        fresh.extend((!is_known[index]).then(|| held.clone()));
+        ops.push(op(held, received, role));
+        let placed =
+            || Held { mark: Mark { received, ..held.mark }, message: held.message.clone() };
+        fresh.extend((role != Role::Repeat).then(placed));
     }
     if withheld && !to.diffs_dead {
         ops.push(Op::Trust);
     }
-    let may_be_behind =
-        |kind: &Kind| to.unrecorded.is_none() && fresh.iter().all(|held| held.kind() != *kind);
+    let goes_beyond = |kind: Kind| {
+        let last = held.iter().zip(&had).rfind(|(held, _)| held.kind() == kind);
+        last.is_some_and(|(_, had)| had.is_none())
+    };
+    let may_be_behind = |&kind: &Kind| to.unrecorded.is_none() && !goes_beyond(kind);
     let catching_up = kinds.iter().copied().filter(may_be_behind).collect();
     Handover { start, coverage, ops, fresh, catching_up, borrowed_lead_in }
 }
 
-/// Which of the link's messages are recorded, and whether its diffs continue the recorded ones.
-fn sort_out(kinds: &[Kind], recorded: &Recent, to: &Source, lag_nanos: i64) -> (Vec<bool>, bool) {
-    if let Some(unrecorded) = to.unrecorded {
-        let count = to.recent.len();
-        return ((0..count).map(|index| index + unrecorded < count).collect(), false);
+/// Each message's time and role. One that was missed goes between its recorded neighbours.
+fn place(
+    held: &[&Held],
+    had: &[Option<Time>],
+    recorded: &Recent,
+    lag_nanos: i64,
+) -> Vec<(Time, Role)> {
+    let on_our_clock = |held: &Held| Time(held.mark.received.0 - lag_nanos);
+    let times = || recorded.iter().map(|held| held.mark.received);
+    let (last_recorded, last_had) =
+        (times().max().unwrap_or(Time::MIN), had.iter().copied().max().flatten());
+    // The link may be behind, and not have brought the next recorded message yet.
+    let awaited = times().filter(|&time| last_had.is_some_and(|last| last < time)).min();
+    let (mut floor, mut next_had, mut places) = (Time::MIN, 0, Vec::new());
+    for (index, held) in held.iter().enumerate() {
+        next_had =
+            (next_had.max(index)..had.len()).find(|&next| had[next].is_some()).unwrap_or(had.len());
+        let ceiling = had.get(next_had).copied().flatten();
+        let ceiling = ceiling.or(awaited.filter(|&awaited| on_our_clock(held) < awaited));
+        let (time, role) = match (had[index], ceiling) {
+            (Some(time), _) => (time, Role::Repeat),
+            (None, Some(ceiling)) => {
+                let time = on_our_clock(held).min(ceiling - Duration::from_nanos(1)).max(floor);
+                (time, Role::Late { room: ceiling.since(time) })
+            }
+            // A link that is ahead saw it before the other saw what comes earlier.
+            (None, None) => (held.mark.received.max(last_recorded), Role::Fresh),
+        };
+        floor = time;
+        places.push((time, role));
     }
-    let mut is_known = vec![false; to.recent.len()];
+    places
+}
+
+/// When each of the link's messages was recorded, and whether its diffs continue the recorded ones.
+fn sort_out(
+    kinds: &[Kind],
+    recorded: &Recent,
+    to: &Source,
+    lag_nanos: i64,
+) -> (Vec<Option<Time>>, bool) {
+    let mut had: Vec<_> = to.recent.iter().map(|held| Some(held.mark.received)).collect();
+    if let Some(unrecorded) = to.unrecorded {
+        had[to.recent.len().saturating_sub(unrecorded)..].fill(None);
+        return (had, false);
+    }
     let mut diffs_match = false;
     for &kind in kinds {
-        let seam = recorded.seam(&to.recent, kind, lag_nanos);
-        let of_kind = to.recent.iter().zip(&mut is_known).filter(|(held, _)| held.kind() == kind);
-        of_kind.take(seam.known).for_each(|(_, known)| *known = true);
-        diffs_match |=
-            kind == Kind::Diff && seam.twins.is_some_and(|(_, their)| their > to.whole_since);
+        let (times, is_by_value) = to.compare(recorded, kind, lag_nanos);
+        let of_kind = to.recent.iter().zip(&mut had).filter(|(held, _)| held.kind() == kind);
+        of_kind.zip(times).for_each(|((_, had), time)| *had = time);
+        diffs_match |= kind == Kind::Diff && is_by_value;
     }
-    (is_known, diffs_match && !to.diffs_dead)
+    (had, diffs_match && !to.diffs_dead)
 }

@@ -9,7 +9,7 @@ use futures_util::{SinkExt, StreamExt};
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
-use tokio_tungstenite::tungstenite::error::CapacityError;
+use tokio_tungstenite::tungstenite::error::{CapacityError, ProtocolError};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Error, Message as Packet};
 use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream};
@@ -255,6 +255,9 @@ fn describe(error: &anyhow::Error) -> String {
     match error.downcast_ref() {
         Some(Error::Capacity(CapacityError::MessageTooLong { size, .. })) => {
             format!("a frame of {size} bytes is over the limit of 16 MiB")
+        }
+        Some(Error::Protocol(ProtocolError::ResetWithoutClosingHandshake)) => {
+            "the connection was cut".into()
         }
         Some(Error::Io(error)) => error.to_string(),
         _ => error.to_string(),

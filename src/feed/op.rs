@@ -1,6 +1,7 @@
 //! What the feed asks the archive to do.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::archive::Reason;
 use crate::bitflyer::Message;
@@ -42,8 +43,10 @@ pub enum Coverage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Fresh,
-    /// Fresh, and older than messages that are already recorded.
-    Late,
+    /// Fresh, and this much older than a message that is already recorded.
+    Late {
+        room: Duration,
+    },
     /// Already recorded. It is kept for the book, and never shipped.
     Repeat,
 }

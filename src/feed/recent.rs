@@ -33,6 +33,12 @@ impl Held {
     }
 }
 
+pub enum Lapse {
+    Lasting,
+    /// With the time at which the last message that was missed would have come.
+    Over(Time),
+}
+
 pub struct Recent {
     inlet: HeapProd<Held>,
     ring: HeapCons<Held>,
@@ -87,42 +93,50 @@ impl Recent {
         self.iter().filter(move |held| held.kind() == kind)
     }
 
-    pub fn count(&self, kind: Kind) -> usize {
-        self.of(kind).count()
+    fn marks(&self, kind: Kind) -> Vec<Mark> {
+        self.of(kind).map(|held| held.mark).collect()
     }
 
-    /// Where `theirs` goes on from this run, among the messages of one kind.
-    pub fn seam(&self, theirs: &Self, kind: Kind, lag_nanos: i64) -> Seam {
-        let marks = |recent: &Self| recent.of(kind).map(|held| held.mark).collect::<Vec<_>>();
-        seam::find(&marks(self), &marks(theirs), lag_nanos)
+    /// Where `theirs` goes on from this run, among the messages of one kind, and for each of
+    /// theirs when this run had it.
+    pub fn align(&self, theirs: &Self, kind: Kind, lag_nanos: i64) -> (Seam, Vec<Option<Time>>) {
+        let (ours, theirs) = (self.marks(kind), theirs.marks(kind));
+        let seam = seam::find(&ours, &theirs, lag_nanos);
+        (seam, seam.align(&ours, &theirs, lag_nanos))
+    }
+
+    /// Takes in messages that may belong before others.
+    pub fn merge(&mut self, more: Vec<Held>) {
+        let mut all: Vec<_> = self.ring.pop_iter().chain(more).collect();
+        all.sort_by_key(|held| held.mark.received);
+        self.bytes = 0;
+        all.into_iter().for_each(|held| self.push(held));
     }
 
     /// How much later `theirs` sees a message. Snapshots tell, however diffs are batched.
     pub fn lag_nanos(&self, theirs: &Self) -> i64 {
         let most = MAX_SKEW.as_nanos() as i64;
-        let twins = self.seam(theirs, Kind::Snapshot, 0).twins;
+        let twins = seam::find(&self.marks(Kind::Snapshot), &theirs.marks(Kind::Snapshot), 0).twins;
         twins.map_or(0, |(our, their)| (their.0 - our.0).clamp(-most, most))
     }
 
-    /// Whether `theirs` has a message of this kind from `window` that this run lacks.
-    pub fn misses(&self, theirs: &Self, kind: Kind, window: &Span) -> bool {
-        let newest = |recent: &Self| recent.of(kind).next_back().map(|held| held.mark.received);
-        // The usual case needs no search: this run has gone on since the window.
-        if newest(theirs).is_none()
-            || newest(self).is_some_and(|ours| ours >= window.end + MAX_SKEW / 2)
-        {
-            return false;
-        }
-        let seam = self.seam(theirs, kind, self.lag_nanos(theirs));
-        let beyond = || theirs.of(kind).skip(seam.known);
-        let mut due = beyond().filter(|held| window.contains(&held.mark.received));
-        match (seam.twins, kind) {
+    /// How this run lacks messages of one kind that `theirs` has from `window`, if it does.
+    pub fn lapse(&self, theirs: &Self, kind: Kind, window: &Span) -> Option<Lapse> {
+        let lag_nanos = self.lag_nanos(theirs);
+        let (seam, times) = self.align(theirs, kind, lag_nanos);
+        let is_due = |held: &&Held| window.contains(&held.mark.received);
+        let mut due = theirs.of(kind).skip(seam.known).filter(is_due);
+        let lasts = match (seam.twins, kind) {
             (Some(_), _) => due.next().is_some(),
             // The servers batch differently, so the same news may have come in another message.
             (None, Kind::Diff) => due.any(|held| self.lacks_a_price_of(held, MAX_SKEW)),
             // The servers may each keep their own beat.
-            (None, _) => due.next().is_some() && beyond().nth(1).is_some(),
-        }
+            (None, _) => due.next().is_some() && times.len() > seam.known + 1,
+        };
+        let missed = theirs.of(kind).zip(&times[..seam.known]).filter(|(_, time)| time.is_none());
+        let missed = missed.map(|(held, _)| held).filter(is_due).last();
+        let over = missed.map(|held| Lapse::Over(Time(held.mark.received.0 - lag_nanos)));
+        lasts.then_some(Lapse::Lasting).or(over)
     }
 
     fn lacks_a_price_of(&self, diff: &Held, reach: Duration) -> bool {

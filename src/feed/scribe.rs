@@ -157,7 +157,7 @@ impl Lane {
         }
         let stamp = match role {
             Role::Fresh => Some(stamper.next(received)),
-            Role::Late => Some(stamper.late(received)),
+            Role::Late { room } => Some(stamper.late(received, received + room)),
             Role::Repeat => None,
         };
         writer.push(received, stamp, Message::borrowed(message));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::handover::{self, Source};
 use super::op::{Coverage, Op, Role, Shared};
-use super::recent::{Held, Recent};
+use super::recent::{Held, Lapse, Recent};
 use crate::archive::Reason;
 use crate::bitflyer::Kind;
 use crate::market::Time;
@@ -127,16 +127,16 @@ impl Splicer {
 
     fn record(&mut self, held: Held) {
         let State::Recording(recording) = &mut self.state else { return };
-        let (theirs, kind) = (&self.sources[recording.link].recent, held.kind());
+        let (source, kind) = (&self.sources[recording.link], held.kind());
         let op = |role| Op::Message {
             received: held.mark.received,
             role,
             message: held.message.clone(),
         };
         if recording.catching_up.contains(&kind) {
-            if self.recorded.seam(theirs, kind, self.recorded.lag_nanos(theirs)).known
-                == theirs.count(kind)
-            {
+            let (times, _) =
+                source.compare(&self.recorded, kind, self.recorded.lag_nanos(&source.recent));
+            if times.last().is_some_and(Option::is_some) {
                 return self.ops.extend((!recording.borrowed_lead_in).then(|| op(Role::Repeat)));
             }
             recording.catching_up.retain(|&other| other != kind);
@@ -168,9 +168,13 @@ impl Splicer {
             let Some(connected_at) = standby.connected_at else { continue };
             let window = (connected_at + MAX_SKEW).max(now - COMPARED)..now - MAX_SKEW;
             for &kind in self.kinds {
-                if standby.recent.misses(&self.recorded, kind, &window) {
-                    standby.whole_since = now;
-                    standby.diffs_dead |= kind == Kind::Diff;
+                match standby.recent.lapse(&self.recorded, kind, &window) {
+                    Some(Lapse::Lasting) => {
+                        standby.whole_since = now;
+                        standby.diffs_dead |= kind == Kind::Diff;
+                    }
+                    Some(Lapse::Over(time)) => standby.whole_since = standby.whole_since.max(time),
+                    None => {}
                 }
             }
         }
@@ -180,7 +184,8 @@ impl Splicer {
         let outruns = |(link, standby): (usize, &Source)| {
             // What comes just after a lapse may be old news that was held up.
             let window = (standby.whole_since + MAX_SKEW).max(now - COMPARED)..now - patience;
-            let has_more = |&kind: &Kind| self.recorded.misses(&standby.recent, kind, &window);
+            let has_more =
+                |&kind: &Kind| self.recorded.lapse(&standby.recent, kind, &window).is_some();
             link != recorded && standby.connected_at.is_some() && self.kinds.iter().any(has_more)
         };
         if let Some(standby) = self.sources.iter().enumerate().position(outruns) {
@@ -250,7 +255,7 @@ impl Splicer {
         self.sources.iter_mut().for_each(|source| source.unrecorded = None);
         self.ops.push(Op::Begin { link: Some(link), start: plan.start, coverage: plan.coverage });
         self.ops.extend(plan.ops);
-        plan.fresh.into_iter().for_each(|held| self.recorded.push(held));
+        self.recorded.merge(plan.fresh);
         let handover::Handover { catching_up, borrowed_lead_in, .. } = plan;
         self.state = State::Recording(Recording { link, catching_up, borrowed_lead_in });
     }

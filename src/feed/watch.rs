@@ -10,9 +10,10 @@ use crate::market::Time;
 /// Snapshots come at most 6.1 s apart.
 pub const SILENCE: Duration = Duration::from_secs(15);
 const SIBLING_PATIENCE: Duration = Duration::from_secs(30);
-/// A snapshot can run one diff ahead, and a removal can go unsent, so one change proves nothing.
-const SUSPECT_CHANGES: u32 = 2;
-const DEAD_CHANGES: u32 = 3;
+/// One snapshot shows the last diff, and the next may run a diff ahead. So only a third that
+/// changes points to missing diffs, or a second where they had been coming this thick.
+const SUSPECT_CHANGES: u32 = 3;
+const BUSY_DIFFS_A_SNAPSHOT: u32 = 10;
 const DIFFS_A_TICKER: u32 = 50;
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 
@@ -21,6 +22,8 @@ pub struct Watch {
     channels: [Pulse; 4],
     last_snapshot: Vec<u8>,
     changes_without_diff: u32,
+    /// The diffs since the last snapshot, and in the last two periods that had any.
+    diffs: [u32; 3],
     /// The last message before which no diff can be missing.
     diffs_whole_at: Time,
     diffs_without_ticker: u32,
@@ -46,6 +49,9 @@ impl Watch {
 
     pub fn hear(&mut self, channel: Channel, message: &Message, now: Time) {
         self.channels[channel as usize] = Pulse { heard: now, retry: None };
+        if channel == Channel::Snapshots && self.diffs[0] > 0 {
+            self.diffs = [0, self.diffs[0], self.diffs[1]];
+        }
         match channel {
             Channel::Snapshots if *message.body != self.last_snapshot => {
                 self.changes_without_diff += u32::from(!self.last_snapshot.is_empty());
@@ -59,6 +65,7 @@ impl Watch {
             Channel::Snapshots => {}
             Channel::Diffs => {
                 (self.changes_without_diff, self.diffs_whole_at) = (0, now);
+                self.diffs[0] += 1;
                 self.diffs_without_ticker += 1;
             }
             Channel::Executions => self.traded_unseen_at = None,
@@ -78,9 +85,17 @@ impl Watch {
         self.channels[channel as usize].heard
     }
 
+    fn suspect_changes(&self) -> u32 {
+        SUSPECT_CHANGES - u32::from(self.diffs.iter().any(|&diffs| diffs >= BUSY_DIFFS_A_SNAPSHOT))
+    }
+
     /// How far the board on this link can be relied on.
     pub fn trusted_until(&self) -> Time {
-        if self.changes_without_diff >= SUSPECT_CHANGES { self.diffs_whole_at } else { Time::MAX }
+        if self.changes_without_diff >= self.suspect_changes() {
+            self.diffs_whole_at
+        } else {
+            Time::MAX
+        }
     }
 
     /// Neither snapshots nor diffs are coming.
@@ -93,7 +108,7 @@ impl Watch {
         let quiet_for = now.since(self.heard(channel));
         let by_its_own_signs = match channel {
             Channel::Snapshots => quiet_for >= SILENCE,
-            Channel::Diffs => self.changes_without_diff >= DEAD_CHANGES,
+            Channel::Diffs => self.changes_without_diff > self.suspect_changes(),
             Channel::Ticker => {
                 self.diffs_without_ticker >= DIFFS_A_TICKER && quiet_for >= SIBLING_PATIENCE
             }

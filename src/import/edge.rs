@@ -12,8 +12,8 @@ use crate::market::seam::{self, Mark};
 use crate::market::{Span, Time};
 use crate::replay::Merge;
 
-/// Diffs come first, because they tell best how far the clocks differ.
-const KINDS: [Kind; 3] = [Kind::Diff, Kind::Snapshot, Kind::Ticker];
+/// Snapshots come first: they tell how far the clocks differ, however diffs are batched.
+const KINDS: [Kind; 3] = [Kind::Snapshot, Kind::Diff, Kind::Ticker];
 
 pub struct Edge {
     /// For each kind, the number of the first message after the edge.
@@ -99,9 +99,11 @@ fn known(
             numbers.reverse();
         }
         let seam = seam::find(&ours, &theirs, lag_nanos.unwrap_or(0));
-        // A capture that only touches the recording may well begin with a message that recurs.
-        let is_convincing =
-            overlaps || theirs[..seam.known].iter().any(|mark| mark.value != theirs[0].value);
+        // A capture that only touches the recording may well begin with a diff that recurs.
+        let is_convincing = overlaps
+            || kind != Kind::Diff
+            || lag_nanos.is_some()
+            || theirs[..seam.known].iter().any(|mark| mark.value != theirs[0].value);
         match seam.twins.filter(|_| is_convincing) {
             Some((our, their)) => {
                 lag_nanos.get_or_insert(their.0 - our.0);

@@ -90,7 +90,11 @@ impl Filling {
             self.writer.push(time, Some(stamp), held.message.borrowed());
             self.has_added = true;
         } else if !self.has_led_out {
-            let time = if has_entered { time.min(known_again) } else { time.min(start) };
+            let time = match (has_entered, has_left) {
+                (false, _) => time.min(start),
+                (true, false) => time.min(known_again),
+                (true, true) => time.clamp(self.hole.end, known_again),
+            };
             self.writer.push(time, None, held.message.borrowed());
             self.has_led_out = time >= known_again;
         }

@@ -30,13 +30,15 @@ pub struct Seam {
     pub known: usize,
     /// Our message and their twin, if the seam was found by value.
     pub twins: Option<(Time, Time)>,
+    /// How many of ours there are up to that message.
+    ours: usize,
 }
 
 /// Where `theirs` goes on from the end of `ours`: by value, else by time. `lag_nanos` is how much
 /// later they are thought to see a message.
 pub fn find(ours: &[Mark], theirs: &[Mark], lag_nanos: i64) -> Seam {
     let Some(last) = ours.last() else {
-        return Seam { known: 0, twins: None };
+        return Seam { known: 0, twins: None, ours: 0 };
     };
     let they_are_ahead = (0..theirs.len()).map(|their| (ours.len() - 1, their));
     let they_are_behind =
@@ -48,13 +50,49 @@ pub fn find(ours: &[Mark], theirs: &[Mark], lag_nanos: i64) -> Seam {
         })
         .max();
     match best {
-        Some((_, our, their)) => {
-            Seam { known: their + 1, twins: Some((ours[our].received, theirs[their].received)) }
-        }
+        Some((_, our, their)) => Seam {
+            known: their + 1,
+            twins: Some((ours[our].received, theirs[their].received)),
+            ours: our + 1,
+        },
         None => {
             let limit = Time(last.received.0.saturating_add(lag_nanos));
-            Seam { known: theirs.partition_point(|mark| mark.received <= limit), twins: None }
+            Seam {
+                known: theirs.partition_point(|mark| mark.received <= limit),
+                twins: None,
+                ours: 0,
+            }
         }
+    }
+}
+
+impl Seam {
+    /// For each of `theirs`, when we had it, or `None` if we lack it: it is beyond the seam, or it
+    /// fell into a lapse of ours between two stretches that agree.
+    pub fn align(&self, ours: &[Mark], theirs: &[Mark], lag_nanos: i64) -> Vec<Option<Time>> {
+        let guess = |(index, mark): (usize, &Mark)| {
+            (index < self.known).then_some(Time(mark.received.0 - lag_nanos))
+        };
+        let mut times: Vec<_> = theirs.iter().enumerate().map(guess).collect();
+        let (mut ours, mut theirs) = (&ours[..self.ours], &theirs[..self.known]);
+        while let ([earlier @ .., our], [theirs_earlier @ .., their]) = (ours, theirs) {
+            if our.value == their.value {
+                times[theirs_earlier.len()] = Some(our.received);
+                (ours, theirs) = (earlier, theirs_earlier);
+                continue;
+            }
+            // Runs that are only batched differently never agree for long.
+            let agree_again = |&count: &usize| {
+                let fit = fit(ours, &theirs[..count], lag_nanos);
+                let is_near = Time(our.received.0 + lag_nanos).distance(theirs[count - 1].received)
+                    <= MAX_SKEW;
+                is_near && fit.is_some_and(|(length, _)| length >= UNMISTAKABLE)
+            };
+            let Some(count) = (1..theirs.len()).rev().find(agree_again) else { break };
+            times[count..theirs.len()].fill(None);
+            theirs = &theirs[..count];
+        }
+        times
     }
 }
 
@@ -99,8 +137,23 @@ mod tests {
     }
 
     #[test]
+    fn a_lapse_is_found_between_stretches_that_agree() {
+        let lacking = |ours: &str, theirs: &str| -> String {
+            let (our_marks, their_marks) = (marks(ours, 0, 100), marks(theirs, 0, 100));
+            let times = find(&our_marks, &their_marks, 0).align(&our_marks, &their_marks, 0);
+            theirs
+                .chars()
+                .zip(times)
+                .filter_map(|(letter, time)| time.is_none().then_some(letter))
+                .collect()
+        };
+        assert_eq!(lacking("abcfg", "abcdefgh"), "deh");
+        assert_eq!(lacking("abcXfg", "abcdefgh"), "h");
+    }
+
+    #[test]
     fn without_a_match_the_seam_is_by_time() {
         let seam = find(&marks("abc", 0, 100), &marks("uvwxyz", 0, 100), 100_000_000);
-        assert_eq!(seam, Seam { known: 4, twins: None });
+        assert_eq!(seam, Seam { known: 4, twins: None, ours: 0 });
     }
 }

@@ -15,13 +15,15 @@ const LAYER_STEP: Duration = Duration::from_nanos(100);
 /// How far past its receive time a message is moved by whole milliseconds.
 const MAX_DRIFT: Duration = Duration::from_millis(100);
 /// How late a message from a standby can be filed.
-const REMEMBERED: Duration = Duration::from_secs(10);
+const REMEMBERED: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Debug)]
 pub struct Stamper {
     layer_offset: Duration,
     last: Time,
     last_late: Time,
+    /// The latest stamp that was moved by microseconds.
+    last_burst: Time,
     ceiling: Time,
     recent: VecDeque<Time>,
 }
@@ -31,7 +33,14 @@ impl Stamper {
     pub fn new(layer: u32, last: Option<Time>) -> Self {
         let layer_offset = LAYER_STEP * layer;
         let last = last.unwrap_or(Time::MIN) - layer_offset;
-        Self { layer_offset, last, last_late: last, ceiling: Time::MAX, recent: VecDeque::new() }
+        Self {
+            layer_offset,
+            last,
+            last_late: last,
+            last_burst: last,
+            ceiling: Time::MAX,
+            recent: VecDeque::new(),
+        }
     }
 
     /// Keeps stamps before `ceiling`, where the next segment's begin.
@@ -49,17 +58,24 @@ impl Stamper {
         self.last = if whole <= received + MAX_DRIFT && whole < self.ceiling {
             whole
         } else {
-            self.last.max(whole.min(self.ceiling) - MILLISECOND) + MICROSECOND
+            self.last_burst = self.last.max(whole.min(self.ceiling) - MILLISECOND) + MICROSECOND;
+            self.last_burst
         };
         self.take(self.last)
     }
 
-    /// For a message that belongs before others already stamped: the first free millisecond.
-    pub fn late(&mut self, received: Time) -> Time {
+    /// For a message that belongs before one that was received at `before` and is already stamped:
+    /// the first free millisecond, or if that is too late the microseconds just before the other.
+    pub fn late(&mut self, received: Time, before: Time) -> Time {
         let forgotten = self.last_late.max(self.last - REMEMBERED);
         let mut stamp = received.floor(MILLISECOND).max(forgotten.floor(MILLISECOND) + MILLISECOND);
         while self.recent.binary_search(&stamp).is_ok() {
             stamp += MILLISECOND;
+        }
+        let (ceiling, start) = (before.floor(MILLISECOND), before.floor(MILLISECOND) - MILLISECOND);
+        let squeezed = forgotten.max(start) + MICROSECOND;
+        if stamp >= ceiling && squeezed < ceiling.min(self.last) && self.last_burst < start {
+            stamp = squeezed;
         }
         if stamp >= self.last {
             return self.next(received);
@@ -100,9 +116,12 @@ mod tests {
         for millis in [1000, 1001, 3000] {
             stamper.next(Time::from_millis(millis));
         }
-        assert_eq!(stamper.late(Time::from_millis(1000)).millis(), 1002);
-        assert_eq!(stamper.late(Time::from_millis(1000)).millis(), 1003);
-        assert_eq!(stamper.late(Time::from_millis(3000)).millis(), 3001);
+        let mut late =
+            |millis| stamper.late(Time::from_millis(millis), Time::from_millis(3000)).micros();
+        assert_eq!(
+            [1000, 1000, 3000, 3000].map(&mut late),
+            [1_002_000, 1_003_000, 2_999_001, 2_999_002]
+        );
     }
 
     #[test]

@@ -16,13 +16,7 @@ fn three_hours_behind_and_stepping_later_it_stamps_true_times() {
             rig.recorder.step_clock(0);
         }
         sent.push(now());
-        rig.exchange.publish(&Frame::board(
-            0,
-            Kind::Snapshot,
-            FX,
-            &[(f64::from(step) + 1.0, 1.0)],
-            &[],
-        ));
+        rig.exchange.publish(&Frame::board(0, Kind::Snapshot, FX, &[(1.0, 1.0)], &[]));
         sleep_ms(500);
     }
     wait_for("the points", || rig.influx.count("size", BOARD) == sent.len());

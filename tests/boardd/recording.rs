@@ -7,6 +7,9 @@ fn is_stored_exactly(frames: &[Frame], transport: Transport) {
     rig.exchange.play(frames, 100.0);
     rig.assert_holds(frames);
     rig.process.stop();
+    for product in oracle::products(frames) {
+        assert_eq!(rig.recorder.gap_reasons(product), [""; 0], "{product}");
+    }
     assert!(!rig.recorder.log().contains("error"), "{}", rig.recorder.log());
 }
 

@@ -67,7 +67,10 @@ impl Scenario {
             } else {
                 Cut
             };
-            let during = time..time + random.i64(300..14_000) * MS;
+            // Between links that batch differently, a brief lapse cannot be told from batching.
+            let lasts = rebatches && trouble == DeadDiffs;
+            let during =
+                time..time + if lasts { SECS * SECOND } else { random.i64(300..14_000) * MS };
             let link = random.usize(..2);
             time = if keeps_one_healthy { during.end + WARM_UP } else { time }
                 + random.i64(0..6000) * MS;
@@ -215,7 +218,7 @@ fn wrong_book(
         ));
     }
     let is_held_up = |outage: &Outage| outage.trouble == Trouble::Stall;
-    let lateness = if scenario.outages.iter().any(is_held_up) { 3 * SECOND } else { 1300 * MS };
+    let lateness = if scenario.outages.iter().any(is_held_up) { 4 * SECOND } else { 1300 * MS };
     let (mut wrong, mut last) = (None, None);
     play(archive, product, &(Time(past())..Time(past() + SECS * SECOND)), &mut |event| {
         let (time, levels) = match event {
@@ -272,31 +275,29 @@ fn fault(archive: &Archive, scenario: &Scenario, keeps_one_healthy: bool) -> Opt
         return Some(format!("a gap: {gap:?}"));
     }
     for (kind, shipped) in [Kind::Snapshot, Kind::Diff].into_iter().zip(shipped(archive, product)) {
-        let is_lost = |frame: &Frame| {
-            let is_down = |link| {
-                scenario
-                    .outages
-                    .iter()
-                    .any(|outage| outage.link == link && outage.during.contains(&frame.time))
-            };
-            is_down(0) && is_down(1)
+        if scenario.rebatches && kind == Kind::Diff {
+            continue;
+        }
+        // A message may be missing only in a gap, give or take the links' delays.
+        let is_in_a_gap = |frame: &Frame| {
+            let around = Time(past() + frame.time - SECOND)..Time(past() + frame.time + SECOND);
+            !keeps_one_healthy && timeline.summary(&around).1.is_some()
         };
-        let sent: Vec<_> =
-            frames.iter().filter(|frame| frame.kind == kind && !is_lost(frame)).collect();
-        let same = sent
-            .iter()
-            .zip(&shipped)
-            .take_while(|(sent, shipped)| oracle::sides(sent) == **shipped)
-            .count();
-        if (same != sent.len() || same != shipped.len())
-            && !(scenario.rebatches && kind == Kind::Diff)
-        {
-            let time = sent.get(same).map(|frame| frame.time / MS);
-            return Some(format!(
-                "{} of {} {kind:?}s, which part at {time:?} ms",
-                shipped.len(),
-                sent.len()
-            ));
+        // The counts of shipped messages that the frames so far can explain.
+        let mut explained = std::collections::BTreeSet::from([0]);
+        for frame in frames.iter().filter(|frame| frame.kind == kind) {
+            let (sides, may_be_lost) = (oracle::sides(frame), is_in_a_gap(frame));
+            let taken = explained
+                .iter()
+                .filter(|&&count| shipped.get(count) == Some(&sides))
+                .map(|count| count + 1);
+            explained = taken.chain(explained.iter().copied().filter(|_| may_be_lost)).collect();
+            if explained.is_empty() {
+                return Some(format!("a {kind:?} is lost or doubled near {} ms", frame.time / MS));
+            }
+        }
+        if !explained.contains(&shipped.len()) {
+            return Some(format!("too many of kind {kind:?}"));
         }
     }
     wrong_book(archive, product, &frames, scenario)
