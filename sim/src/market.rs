@@ -99,7 +99,7 @@ impl Market {
             ready: VecDeque::new(),
         };
         for index in 0..2 * profile.depth {
-            let distance = market.log_normal(0.02, 1.0);
+            let distance = market.log_normal(0.045, 1.0);
             market.place(index % 2, distance);
         }
         market
@@ -226,7 +226,7 @@ impl Market {
             let is_lasting =
                 self.sides[side].len() < self.profile.depth || self.random.u8(..100) == 0;
             let distance =
-                if is_lasting { self.log_normal(0.01, 1.2) } else { self.log_normal(0.00065, 1.6) };
+                if is_lasting { self.log_normal(0.035, 1.1) } else { self.log_normal(0.00065, 1.6) };
             let (ticks, json) = self.place(side, distance);
             changes[side].push(json);
             self.fleeting.extend((!is_lasting).then_some((side, ticks)));

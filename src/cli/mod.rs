@@ -30,7 +30,7 @@ use crate::daemon;
 /// Records bitFlyer's order book to a local archive and InfluxDB
 #[derive(Parser)]
 #[command(name = "boardd", version, max_term_width = 100, after_help = times::HELP)]
-pub struct Cli {
+struct Cli {
     /// The settings [default: /etc/boardd/boardd.toml, if it exists]
     #[arg(
         long,
@@ -78,6 +78,9 @@ enum Command {
     Recover,
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    #[command(hide = true)]
+    Manual { directory: PathBuf },
 }
 
 pub fn main() -> ExitCode {
@@ -115,6 +118,7 @@ fn run(cli: Cli) -> Result<bool> {
         Command::Backup(arguments) => backup::run(arguments, &setup()?),
         Command::Prune(arguments) => prune::run(arguments, &setup()?),
         Command::Recover => recover::run(&setup()?),
+        Command::Manual { directory } => Ok(clap_mangen::generate_to(Cli::command(), directory)?),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "boardd", &mut script);

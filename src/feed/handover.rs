@@ -137,14 +137,16 @@ fn place(
     let times = || recorded.iter().map(|held| held.mark.received);
     let (last_recorded, last_had) =
         (times().max().unwrap_or(Time::MIN), had.iter().copied().max().flatten());
-    // The link may be behind, and not have brought the next recorded message yet.
-    let awaited = times().filter(|&time| last_had.is_some_and(|last| last < time)).min();
+    // The link may be behind, and not have brought all that is recorded yet.
+    let awaited: Vec<_> =
+        times().filter(|&time| last_had.is_some_and(|last| last < time)).collect();
     let (mut floor, mut next_had, mut places) = (Time::MIN, 0, Vec::new());
     for (index, held) in held.iter().enumerate() {
         next_had =
             (next_had.max(index)..had.len()).find(|&next| had[next].is_some()).unwrap_or(had.len());
         let ceiling = had.get(next_had).copied().flatten();
-        let ceiling = ceiling.or(awaited.filter(|&awaited| on_our_clock(held) < awaited));
+        let ceiling = ceiling
+            .or(awaited.get(awaited.partition_point(|&time| time <= on_our_clock(held))).copied());
         let (time, role) = match (had[index], ceiling) {
             (Some(time), _) => (time, Role::Repeat),
             (None, Some(ceiling)) => {

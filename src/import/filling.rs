@@ -109,7 +109,11 @@ impl Filling {
         let (stream, end) = (&self.writer.segment.stream, self.hole.end);
         let exit = Edge::exit(archive, stream, end, window)?;
         let after = archive.timeline(stream, &(end..end + LONGEST_LEAD_OUT), end)?;
-        let known_again = after.covered().next().map_or(end, |(covered, _)| covered.start);
+        // The next recording may be so short that it never had a snapshot.
+        let short = archive.segments(stream, &(end..end))?.pop().map(|next| next.span.end);
+        let short = short.filter(|&short| short < end + LONGEST_LEAD_OUT);
+        let known_again =
+            after.covered().next().map(|(covered, _)| covered.start).or(short).unwrap_or(end);
         self.stamper = self.stamper.clone().below(exit.stamp.unwrap_or(Time::MAX));
         self.exit = Some((exit, known_again));
         Ok(())

@@ -116,8 +116,8 @@ fn a_recording_on_another_clock_fills_any_holes_exactly() {
         sink.state().kept = Some(Vec::new());
         let recorder = recorder().shipping(sink.url());
         let (mut holed, mut from) = (String::new(), 0);
-        while from < 150 {
-            let to = from + random.i64(8..40);
+        while from < 130 {
+            let to = (from + random.i64(8..40)).min(140);
             holed += &(capture_text(&between(&frames, from, to)) + "\n");
             from = to + random.i64(0..20);
         }

@@ -155,3 +155,17 @@ pub fn tamper(recorder: &Recorder, statement: &str) {
         .execute_batch(statement)
         .unwrap();
 }
+
+/// What a script prints, run in the recorder's directory.
+#[track_caller]
+pub fn python(recorder: &Recorder, script: &std::path::Path, arguments: &[&str]) -> String {
+    let python = std::env::var("BOARDD_PYTHON").expect("scripts/test sets BOARDD_PYTHON");
+    let output = std::process::Command::new(python)
+        .arg(script)
+        .args(arguments)
+        .current_dir(recorder.path(""))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
