@@ -225,8 +225,11 @@ impl Market {
             }
             let is_lasting =
                 self.sides[side].len() < self.profile.depth || self.random.u8(..100) == 0;
-            let distance =
-                if is_lasting { self.log_normal(0.035, 1.1) } else { self.log_normal(0.00065, 1.6) };
+            let distance = if is_lasting {
+                self.log_normal(0.035, 1.1)
+            } else {
+                self.log_normal(0.00065, 1.6)
+            };
             let (ticks, json) = self.place(side, distance);
             changes[side].push(json);
             self.fleeting.extend((!is_lasting).then_some((side, ticks)));

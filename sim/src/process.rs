@@ -43,7 +43,13 @@ impl Process {
     }
 
     pub fn usage(&self) -> Usage {
-        let directory = format!("/proc/{}", self.0.id());
+        Usage::of(self.0.id())
+    }
+}
+
+impl Usage {
+    pub fn of(pid: u32) -> Self {
+        let directory = format!("/proc/{pid}");
         let field = |file: &str, name: &str| -> u64 {
             let text = std::fs::read_to_string(format!("{directory}/{file}")).unwrap_or_default();
             let value = text
@@ -51,8 +57,8 @@ impl Process {
                 .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
             value.unwrap_or(0)
         };
-        Usage {
-            cpu: self.cpu(),
+        Self {
+            cpu: Self::cpu(pid),
             memory_bytes: field("status", "VmRSS:") << 10,
             peak_memory_bytes: field("status", "VmHWM:") << 10,
             written_bytes: field("io", "write_bytes:"),
@@ -62,8 +68,8 @@ impl Process {
     }
 
     /// The kernel's own clock for the process, which is far finer than the ticks in /proc.
-    fn cpu(&self) -> Duration {
-        let pid = nix::unistd::Pid::from_raw(self.0.id() as i32);
+    fn cpu(pid: u32) -> Duration {
+        let pid = nix::unistd::Pid::from_raw(pid as i32);
         nix::time::clock_getcpuclockid(pid).and_then(nix::time::clock_gettime).unwrap().into()
     }
 }

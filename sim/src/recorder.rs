@@ -133,6 +133,17 @@ impl Recorder {
         self.ok(&["import", "capture.log"])
     }
 
+    /// For more frames than should be held in memory.
+    pub fn import_piped(&self, frames: impl Iterator<Item = Frame>) {
+        let mut import = Process::spawn(
+            self.command(&["import", "-"]).stdin(Stdio::piped()).stdout(Stdio::null()),
+        );
+        let mut pipe = std::io::BufWriter::with_capacity(1 << 16, import.0.stdin.take().unwrap());
+        frames.for_each(|frame| pipe.write_all(frame.line().as_bytes()).unwrap());
+        drop(pipe);
+        assert!(import.0.wait().unwrap().success());
+    }
+
     /// Starts `boardd run`.
     pub fn start(&self) -> Process {
         let log = File::options().create(true).append(true).open(self.path("log")).unwrap();

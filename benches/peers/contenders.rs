@@ -1,0 +1,116 @@
+//! Runs one recorder as a whole process, over TLS, into a sink that answers at once.
+
+use std::fmt;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use boardd_sim::Transport::{JsonRpc, SocketIo};
+use boardd_sim::{Authority, Exchange, Frame, Gateway, Process, oracle, sleep_ms, wait_for};
+
+use crate::support::recorder;
+
+const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers");
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Contender {
+    OneLink,
+    TwoLinks,
+    AllChannels,
+    Node,
+    Cryptofeed,
+}
+
+/// From the subscription until all is delivered, so start-up does not count against an interpreter.
+pub struct Cost {
+    pub cpu: Duration,
+    pub peak_memory_bytes: u64,
+    pub written_bytes: u64,
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::OneLink => "boardd, one link",
+            Self::TwoLinks => "boardd, two links",
+            Self::AllChannels => "boardd, two links, all channels, backfill",
+            Self::Node => "Node baseline",
+            Self::Cryptofeed => "cryptofeed",
+        })
+    }
+}
+
+impl Contender {
+    pub fn run(self, frames: &[Frame], pace: f64) -> Cost {
+        let (authority, sink, products) =
+            (Authority::default(), Gateway::sink(), oracle::products(frames));
+        let exchange = Exchange::start(0, Some(authority.server("127.0.0.1")));
+        let links = if matches!(self, Self::TwoLinks | Self::AllChannels) {
+            &[JsonRpc, SocketIo][..]
+        } else {
+            &[SocketIo]
+        };
+        let mut boardd =
+            recorder().recording(exchange.settings(links), &products).shipping(sink.url());
+        // The system's certificates are loaded too, as they are for users.
+        boardd.environment = vec![
+            ("SSL_CERT_FILE", authority.file().into()),
+            ("SSL_CERT_DIR", "/etc/ssl/certs".into()),
+        ];
+        boardd.backfills = self == Self::AllChannels;
+        if !boardd.backfills {
+            boardd.top += "\nchannels = ['board']";
+        }
+        let plain_rest = Exchange::default();
+        let peer = |program: &str, script: &str, urls: &[String]| {
+            let mut command = Command::new(program);
+            command
+                .arg(format!("{DRIVERS}/{script}"))
+                .args(urls)
+                .arg(sink.url())
+                .arg(authority.file())
+                .args(&products);
+            Process::spawn(command.current_dir(boardd.path("")).stdout(Stdio::null()))
+        };
+        let process = match self {
+            Self::Node => peer("node", "node-baseline.js", &[exchange.rest_url()]),
+            Self::Cryptofeed => {
+                let python =
+                    std::env::var("BOARDD_PYTHON").expect("scripts/bench sets BOARDD_PYTHON");
+                peer(
+                    &python,
+                    "cryptofeed_driver.py",
+                    &[exchange.link_url(0, JsonRpc), plain_rest.rest_url()],
+                )
+            }
+            _ => boardd.start(),
+        };
+        exchange.wait_for_subscribers(links.len(), 2 * products.len());
+        sleep_ms(1000);
+
+        let before = process.usage();
+        exchange.play(frames, pace);
+        // cryptofeed writes a line for each message that changes its book, so its count is not known.
+        let mut last_count = 0;
+        wait_for("the sink to settle", || {
+            sleep_ms(1200);
+            let count = if self == Self::Cryptofeed {
+                sink.state().lines
+            } else {
+                sink.state().board_lines
+            };
+            std::mem::replace(&mut last_count, count) == count
+        });
+        let after = process.usage();
+        let least = if self == Self::Cryptofeed {
+            frames.iter().filter(|frame| frame.is_board()).count() / 2
+        } else {
+            crate::levels(frames)
+        };
+        assert!(last_count >= least, "{self} delivered {last_count} of {least} lines");
+        Cost {
+            cpu: after.cpu - before.cpu,
+            peak_memory_bytes: after.peak_memory_bytes,
+            written_bytes: after.written_bytes - before.written_bytes,
+        }
+    }
+}
