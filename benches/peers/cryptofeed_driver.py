@@ -14,10 +14,13 @@ from cryptofeed.exchanges import Bitflyer
 
 
 def main(socket_url: str, rest_url: str, influx_url: str, ca_file: str, *products: str) -> None:
+    trust = {"ssl": ssl.create_default_context(cafile=ca_file)}
+    markets = Routes(["/v1/getmarkets", "/v1/getmarkets/usa", "/v1/getmarkets/eu"])
+
     # Both endpoints are replaced, or the constructor would call the real exchange.
     class Loopback(Bitflyer):  # type: ignore[misc]
-        websocket_endpoints = [WebsocketEndpoint(socket_url, options={"ssl": ssl.create_default_context(cafile=ca_file)})]
-        rest_endpoints = [RestEndpoint(rest_url, routes=Routes(["/v1/getmarkets", "/v1/getmarkets/usa", "/v1/getmarkets/eu"]))]
+        websocket_endpoints = (WebsocketEndpoint(socket_url, options=trust),)
+        rest_endpoints = (RestEndpoint(rest_url, routes=markets),)
 
     symbols: list[str] = [symbol for symbol, code in Loopback.symbol_mapping().items() if code in products]
     handler = FeedHandler(config={"log": {"disabled": True}})

@@ -1,10 +1,11 @@
 //! boardd as its users meet it: the real binary, against real or simulated servers on loopback.
 //!
-//! The ignored tests need what a checkout lacks: real captures in `$BOARDD_CAPTURES`.
+//! The ignored tests need what a checkout lacks: real captures in `$BOARDD_CAPTURES`, or other builds.
 
 mod backfill;
 mod bad_input;
 mod books;
+mod builds;
 mod clock;
 mod damage;
 mod exports;
@@ -14,6 +15,7 @@ mod influx_faults;
 mod influx_versions;
 mod links;
 mod other_tools;
+mod parsers;
 mod points;
 mod queries;
 mod recording;
