@@ -43,7 +43,7 @@ pub fn influx_size(board: &[Frame]) {
     }
     influx.restart_with(&[("INFLUXDB_DATA_CACHE_SNAPSHOT_WRITE_COLD_DURATION", "1s")]);
     let bytes = |extension| bytes_in(&influx.data_directory(), extension);
-    wait_for("the cache to be written", || bytes("wal") == 0 && bytes("tsm") > 0);
+    wait_for("the cache to be written", || bytes("tsm") > 0);
     println!("| InfluxDB, bytes a level | {:.2} |", bytes("tsm") as f64 / levels(board) as f64);
 }
 

@@ -85,7 +85,10 @@ impl<'a> Import<'a> {
                 }
                 Err(_) if !is_whole && has_good_lines => notice(Notice::CutOff { number }),
                 Err(error) => {
-                    let cause = crate::http::quote(&format!("{error:#}"), None);
+                    let cause = match text.contains(&b'\r') {
+                        true => "its lines end in CR alone: save it with LF or CRLF".into(),
+                        false => crate::http::quote(&format!("{error:#}"), None),
+                    };
                     let first =
                         first_fault.get_or_insert_with(|| format!("line {number}: {cause}"));
                     bad_in_a_row += 1;

@@ -82,6 +82,7 @@ fn an_import_past_a_limit_is_refused_with_its_cause() {
         (vec![b'x'; 17 << 20], "line 1 is over the limit of 16 MiB"),
         (zstd::encode_all(&padded[..], 3).unwrap(), "unpacks to over 5000 times its size"),
         ("a,b\n".repeat(5000).into(), "1000 lines in a row are not those of a capture"),
+        (capture_text(&market(Profile::TINY, 1, 3)).replace('\n', "\r").into(), "end in CR alone"),
         ("price,size\n1,2\n".into(), "this is not a capture (line 1"),
     ] {
         std::fs::write(recorder.path("bad"), content).unwrap();

@@ -12,9 +12,16 @@ fn other_builds_record_the_same_points() {
         let sink = Gateway::sink();
         sink.state().kept = Some(Vec::new());
         let mut recorder = recorder().shipping(sink.url());
-        launcher.into_iter().for_each(|launcher| recorder.launcher = launcher.split(' ').map(Into::into).collect());
+        launcher
+            .into_iter()
+            .for_each(|launcher| recorder.launcher = launcher.split(' ').map(Into::into).collect());
         recorder.import(&frames);
-        Vec::from_iter(String::from_utf8(sink.state().kept.take().unwrap()).unwrap().lines().map(str::to_owned))
+        Vec::from_iter(
+            String::from_utf8(sink.state().kept.take().unwrap())
+                .unwrap()
+                .lines()
+                .map(str::to_owned),
+        )
     };
     for launcher in std::env::var("BOARDD_BUILDS").unwrap().lines() {
         let rig = Rig::start_with(&[JsonRpc, SocketIo], &products, |recorder, _| {

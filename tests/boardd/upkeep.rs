@@ -42,3 +42,32 @@ fn prune_refuses_what_is_not_shipped_cuts_at_a_snapshot_and_frees_the_space() {
     assert!(recorder.import(&frames).lines().all(|line| !line.contains("filled")));
     assert_says(&recorder.ok(&["check"]), &["every record is whole"]);
 }
+
+/// The fixture has imported, pruned and recorded segments, changes of links, and REST replies.
+/// It must never be made again: a new format gets a new one beside it.
+#[test]
+fn an_archive_of_format_1_opens_whole() {
+    let (recorder, influx) = (recorder(), Influx::default());
+    std::fs::create_dir(recorder.path("data")).unwrap();
+    std::fs::copy(
+        project_file("tests/fixtures/format-1.sqlite"),
+        recorder.path("data/archive.sqlite"),
+    )
+    .unwrap();
+    assert_says(&recorder.ok(&["check"]), &["every record is whole"]);
+    assert_eq!(recorder.gap_reasons(FX)[..3], ["pruned", "capture_break", "capture_break"]);
+    for (kind, lines, checksum) in [
+        ("raw", 753, 0x60EC356F),
+        ("book", 5948, 0x719FDB67),
+        ("trades", 81, 0x4424ADD1),
+        ("full_board", 601, 0xED05EE97),
+        ("funding_rate", 10, 0x7EC18B56),
+    ] {
+        let (text, mut crc) = (recorder.ok(&["export", kind, FX]), flate2::Crc::new());
+        crc.update(text.as_bytes());
+        assert_eq!((text.lines().count(), crc.sum()), (lines, checksum), "{kind}");
+    }
+    let recorder = recorder.shipping(influx.url());
+    recorder.ok(&["ship"]);
+    assert_holds(&influx, &recorder.frames(FX));
+}

@@ -42,8 +42,16 @@ fn stored(input: &[u8]) {
         book.update(&board);
         book.mid();
     }
-    let header = Header { stream: Stream::new("", ""), segment: 1, position: 0, span: Time::ALWAYS, basis: None };
-    Record::parse(header, input.into()).iter().for_each(|record| assert_eq!(record.entries().count(), record.len()));
+    let header = Header {
+        stream: Stream::new("", ""),
+        segment: 1,
+        position: 0,
+        span: Time::ALWAYS,
+        basis: None,
+    };
+    Record::parse(header, input.into())
+        .iter()
+        .for_each(|record| assert_eq!(record.entries().count(), record.len()));
 }
 
 /// A frame that is taken in comes back as one that says the same.
@@ -61,8 +69,12 @@ fn frames(transport: Transport, text: &str) {
                 let Frame::Message { message, .. } = frame else { panic!("it is no message") };
                 again = Some(message);
             };
-            Transport::JsonRpc.decode(str::from_utf8(&written).unwrap(), &mut Board::default(), &mut keep).unwrap();
-            assert!(again.is_some_and(|again| again.value() == message.value() || message.kind == Kind::Executions));
+            Transport::JsonRpc
+                .decode(str::from_utf8(&written).unwrap(), &mut Board::default(), &mut keep)
+                .unwrap();
+            assert!(again.is_some_and(
+                |again| again.value() == message.value() || message.kind == Kind::Executions
+            ));
         }
     };
     transport.decode(text, &mut Board::default(), &mut each).ok();
