@@ -1,5 +1,7 @@
 //! Finds damage by reading everything, and copies the archive.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -74,7 +76,10 @@ impl Archive {
         let target = Directory::new(into).archive();
         ensure!(!target.exists(), "{} exists: name a new directory", target.display());
         std::fs::create_dir_all(into)?;
-        let unfinished = tempfile::Builder::new().prefix(".backup-").tempfile_in(into)?;
+        let unfinished = tempfile::Builder::new()
+            .prefix(".backup-")
+            .permissions(Permissions::from_mode(0o640))
+            .tempfile_in(into)?;
         let mut copy = Connection::open(unfinished.path())?;
         copy.execute_batch("PRAGMA journal_mode = OFF")?;
         // Without a snapshot held open, every commit of the recorder would restart the copy.

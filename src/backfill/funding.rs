@@ -34,8 +34,7 @@ pub fn table(exchange: Exchange) -> Result<Table> {
         spacing: FUNDING_PERIOD,
         is_open: Box::new(|_| true),
         settles_after: Duration::from_secs(3600),
-        // Waiting for the period's end means that a second run has nothing to ask.
-        rows_are_final: false,
+        rows_are_final: true,
     };
     Table::new(layout, Box::new(Funding(exchange)))
 }

@@ -94,14 +94,6 @@ impl<'a> Message<'a> {
         Message { kind: self.kind, body: Cow::Borrowed(&self.body), spelling }
     }
 
-    pub fn into_owned(self) -> Message<'static> {
-        let spelling = match self.spelling {
-            Spelling::Usual(style) => Spelling::Usual(style),
-            Spelling::Verbatim(frame) => Spelling::Verbatim(frame.into_owned().into()),
-        };
-        Message { kind: self.kind, body: self.body.into_owned().into(), spelling }
-    }
-
     pub fn bytes(&self) -> usize {
         match &self.spelling {
             Spelling::Usual(_) => self.body.len(),

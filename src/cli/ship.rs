@@ -9,7 +9,7 @@ use super::setup::Setup;
 use super::terminal::{count, note, progress_bar, say};
 use super::times::Range;
 use crate::archive::{Archive, Role};
-use crate::influx::{Shipper, Wait, leave_room};
+use crate::influx::{Client, Shipper, Wait, leave_room};
 use crate::market::Time;
 
 const PAUSES: [Duration; 3] =
@@ -50,7 +50,12 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
 /// The data is safe in the archive, so a failure here is only remarked on.
 pub fn after_adding(setup: &Setup) {
     if setup.config.influx.enabled {
-        match Archive::read(&setup.directory).and_then(|archive| send_pending(&archive, setup)) {
+        let send = || {
+            // An InfluxDB that is not there at all is not worth the retries.
+            Client::new(&setup.config.influx).ping()?;
+            send_pending(&Archive::read(&setup.directory)?, setup)
+        };
+        match send() {
             Ok(outcome) => drop(say(outcome)),
             Err(error) => note(format_args!(
                 "not shipped yet ({error:#}): `boardd run` or `boardd ship` will send it"
