@@ -18,6 +18,7 @@ mod reason;
 mod record;
 mod recover;
 mod rows;
+mod salvage;
 mod schema;
 mod segment;
 mod store;

@@ -1,8 +1,6 @@
 //! Brings what is still readable in a file that was set aside back into the archive.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -10,24 +8,15 @@ use rusqlite::{Connection, OpenFlags, params};
 
 use super::directory::{rename_database, with_suffix};
 use super::record::Effort;
-use super::schema::{self, PAGE_BYTES};
-use super::{
-    Archive, Directory, Found, Reason, Record, Segment, SegmentWriter, State, Stream,
-    unless_damaged,
-};
+use super::salvage::Salvage;
+use super::{Archive, Reason, Record, Segment, SegmentWriter, State, Stream};
 use crate::bitflyer::Feed;
 use crate::market::Time;
 
-/// How many unreadable ids in a row mean that the file ends, when its own count is lost too.
-const BLIND_IDS: i64 = 200_000;
-/// Where SQLite's header keeps the file's length in pages. Zero makes it measure the file.
-const PAGE_COUNT_AT: usize = 28;
-
 #[derive(Debug, Default)]
 pub struct Recovered {
-    pub records: u64,
     pub messages: u64,
-    /// Whether anything in the file could not be read.
+    /// Whether the file may have held more.
     pub lost_some: bool,
     /// The damaged file's new name. It is the owner's to delete.
     pub kept_as: PathBuf,
@@ -37,6 +26,7 @@ pub struct Recovered {
 struct Copy {
     writer: SegmentWriter,
     old: Option<Segment>,
+    old_id: i64,
     next_position: i64,
 }
 
@@ -45,58 +35,61 @@ impl Archive {
     pub fn recover(&self, damaged: &Path) -> Result<Recovered> {
         let scratch =
             tempfile::Builder::new().prefix(".recover-").tempdir_in(self.directory.path())?;
-        let old = open_copy(damaged, &Directory::new(scratch.path()))
-            .with_context(|| format!("cannot read a copy of {}", damaged.display()))?;
-        let mut report = Recovered::default();
-        let mut copies: BTreeMap<i64, Copy> = BTreeMap::new();
-        let (mut id, mut blind) = (0, 0);
-        let last_id = unless_damaged(old.last_record_id())?;
-        while last_id.is_some_and(|last| id < last) || blind < BLIND_IDS {
-            let next = unless_damaged(old.record_after(id))?
-                .unwrap_or(Some((id + 1, Found::Damaged(None))));
-            let Some((next, found)) = next else { break };
-            id = next;
-            let Found::Record(record) = found else {
-                (report.lost_some, blind) = (true, blind + 1);
-                continue;
-            };
-            blind = 0;
-            report.records += 1;
-            report.messages += record.len() as u64;
-            self.write(|| self.copy_record(&old, &record, &mut copies))?;
+        let copy = scratch.path().join("copy");
+        let unreadable = || format!("cannot read a copy of {}", damaged.display());
+        for suffix in
+            ["", "-wal"].into_iter().filter(|suffix| with_suffix(damaged, suffix).exists())
+        {
+            fs::copy(with_suffix(damaged, suffix), with_suffix(&copy, suffix))
+                .with_context(unreadable)?;
         }
+        let tables = Tables::read(&copy).ok();
+        let salvage = Salvage::scan(self, &copy).with_context(unreadable)?;
+
+        let (mut messages, mut run) = (0, None);
+        for &place in &salvage.places {
+            if let Some(record) = salvage.record(place)? {
+                messages += record.len() as u64;
+                let old = salvage.segments.get(&record.header.segment);
+                self.write(|| self.copy_record(&record, old, &mut run))?;
+            }
+        }
+        let lost_some =
+            tables.as_ref().is_none_or(|tables| tables.records > salvage.places.len() as i64);
         self.write(|| {
-            copies.into_values().try_for_each(|copy| self.finish_copy(copy))?;
-            self.copy_coverage(&old, report.lost_some)
+            run.map(|run| self.finish_copy(run)).transpose()?;
+            // If records were lost, what was fetched is left uncovered, so that it is fetched again.
+            for (dataset, product, low, high, state) in
+                tables.into_iter().flat_map(|tables| tables.coverage)
+            {
+                if state != State::Damaged && !(lost_some && state == State::Have) {
+                    self.cover(&Stream { dataset, product }, low..high, state)?;
+                }
+            }
+            Ok(())
         })?;
-        report.kept_as = with_suffix(damaged, ".recovered");
-        rename_database(damaged, &report.kept_as)?;
-        Ok(report)
+        let kept_as = with_suffix(damaged, ".recovered");
+        rename_database(damaged, &kept_as)?;
+        Ok(Recovered { messages, lost_some, kept_as })
     }
 
     fn copy_record(
         &self,
-        old: &Archive,
         record: &Record,
-        copies: &mut BTreeMap<i64, Copy>,
+        old: Option<&Segment>,
+        run: &mut Option<Copy>,
     ) -> Result<()> {
         let header = &record.header;
         let is_executions = header.stream.feed() == Some(Feed::Executions);
         if header.segment == 0 {
             return self.copy_reply(record, is_executions);
         }
-        if let Some(copy) = copies.remove(&header.segment) {
-            if copy.next_position == header.position {
-                copies.insert(header.segment, copy);
-            } else {
-                self.finish_copy(copy)?;
-            }
-        }
-        let copy = match copies.entry(header.segment) {
-            std::collections::btree_map::Entry::Occupied(copy) => copy.into_mut(),
-            std::collections::btree_map::Entry::Vacant(place) => {
-                place.insert(self.begin_copy(old, record)?)
-            }
+        let is_over =
+            |run: &mut Copy| (run.old_id, run.next_position) != (header.segment, header.position);
+        run.take_if(is_over).map(|run| self.finish_copy(run)).transpose()?;
+        let copy = match run {
+            Some(run) => run,
+            None => run.insert(self.begin_copy(old.cloned(), record)?),
         };
         copy.next_position = record.next_position();
         for entry in record.entries() {
@@ -114,9 +107,8 @@ impl Archive {
         Ok(())
     }
 
-    fn begin_copy(&self, old: &Archive, record: &Record) -> Result<Copy> {
+    fn begin_copy(&self, old: Option<Segment>, record: &Record) -> Result<Copy> {
         let header = &record.header;
-        let old = unless_damaged(old.segment(header.segment))?.flatten();
         let whole = old.as_ref().filter(|_| header.position == 0);
         let start = whole.map_or(header.span.start, |old| old.span.start);
         let source = old.as_ref().map_or("recovered", |old| &old.source);
@@ -140,7 +132,7 @@ impl Archive {
         {
             writer.cover_from_start();
         }
-        Ok(Copy { writer, old, next_position: header.position })
+        Ok(Copy { writer, old, old_id: header.segment, next_position: header.position })
     }
 
     fn finish_copy(&self, mut copy: Copy) -> Result<()> {
@@ -168,53 +160,24 @@ impl Archive {
             None => self.insert(None, header, &body),
         }
     }
-
-    /// If records were lost, what was fetched is left uncovered, so that it is fetched again.
-    fn copy_coverage(&self, old: &Archive, lost_some: bool) -> Result<()> {
-        let rows = old.all("SELECT * FROM coverage", [], |row| {
-            <(String, String, i64, i64, State)>::try_from(row)
-        });
-        for (dataset, product, low, high, state) in unless_damaged(rows)?.unwrap_or_default() {
-            if state != State::Damaged && !(lost_some && state == State::Have) {
-                self.cover(&Stream { dataset, product }, low..high, state)?;
-            }
-        }
-        Ok(())
-    }
 }
 
-/// Opens a copy. If its header or table definitions are damaged, it gets those of a new archive.
-fn open_copy(damaged: &Path, scratch: &Directory) -> Result<Archive> {
-    let open = || {
-        let tolerant = |sql: &Connection| {
-            sql.execute_batch("PRAGMA writable_schema = ON; PRAGMA cell_size_check = ON")?;
-            schema::prepare_reader(sql)
-        };
-        Archive::connect(scratch, OpenFlags::SQLITE_OPEN_READ_WRITE, tolerant)
-    };
-    for suffix in ["", "-wal"] {
-        if with_suffix(damaged, suffix).exists() {
-            fs::copy(with_suffix(damaged, suffix), with_suffix(&scratch.archive(), suffix))?;
-        }
+/// What only an ordinary query can tell, if the file still answers one.
+struct Tables {
+    records: i64,
+    coverage: Vec<(String, String, i64, i64, State)>,
+}
+
+impl Tables {
+    fn read(copy: &Path) -> rusqlite::Result<Self> {
+        let sql = Connection::open_with_flags(copy, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        // This lets SQLite read a file that is shorter than its header says.
+        sql.execute_batch("PRAGMA writable_schema = ON; PRAGMA cell_size_check = ON")?;
+        let records = sql.query_row("SELECT count(*) FROM records", [], |row| row.get(0))?;
+        let coverage = sql
+            .prepare("SELECT * FROM coverage")?
+            .query_map([], |row| row.try_into())?
+            .collect::<Result<_, _>>()?;
+        Ok(Self { records, coverage })
     }
-    if let Some(archive) = unless_damaged(open())? {
-        return Ok(archive);
-    }
-    let template = scratch.path().join("template");
-    let sql = Connection::open(&template)?;
-    schema::create(&sql)?;
-    let mut pages = sql.prepare("SELECT pageno FROM dbstat WHERE name = 'sqlite_schema'")?;
-    let pages: Vec<u32> = pages.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    sql.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
-    let mut fresh = Vec::new();
-    File::open(&template)?.read_to_end(&mut fresh)?;
-    fresh[PAGE_COUNT_AT..PAGE_COUNT_AT + 4].fill(0);
-    let mut copy = File::options().write(true).open(scratch.archive())?;
-    for page in pages {
-        let at = u64::from((page - 1) * PAGE_BYTES);
-        std::io::Seek::seek(&mut copy, std::io::SeekFrom::Start(at))?;
-        copy.write_all(&fresh[at as usize..][..PAGE_BYTES as usize])?;
-    }
-    drop(copy);
-    open()
 }

@@ -60,7 +60,7 @@ pub(super) fn prepare_writer(sql: &Connection) -> Result<()> {
     )?)
 }
 
-pub(super) fn create(sql: &Connection) -> Result<()> {
+fn create(sql: &Connection) -> Result<()> {
     sql.execute_batch(&format!(
         "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL"
     ))?;

@@ -59,7 +59,7 @@ impl Segment {
     }
 
     /// `None` if the row is damaged.
-    fn read(row: &rusqlite::Row) -> Result<Option<Self>> {
+    pub(super) fn read(row: &rusqlite::Row) -> Result<Option<Self>> {
         let span = |at| -> Result<Option<Span>> {
             let ends: (Option<Time>, Option<Time>) = (row.get(at)?, row.get(at + 1)?);
             Ok(ends.0.zip(ends.1).map(|(start, end)| start..end))

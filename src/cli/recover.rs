@@ -22,8 +22,11 @@ pub fn run(setup: &Setup) -> Result<()> {
     let archive = Archive::open(&setup.directory)?;
     for file in files {
         let recovered = archive.recover(&file)?;
-        let lost =
-            if recovered.lost_some { "; what could not be read is in `boardd gaps`" } else { "" };
+        let lost = if recovered.lost_some {
+            "; whatever could not be read is in `boardd gaps`"
+        } else {
+            ""
+        };
         say(format_args!(
             "brought back {} from {}{lost}",
             count(recovered.messages, "message"),

@@ -78,8 +78,10 @@ fn flipped_bytes_never_give_a_wrong_book() {
 
 #[test]
 fn a_file_that_cannot_be_appended_to_is_set_aside_and_recovered() {
-    let harms: [fn(&Recorder); 2] = [
+    let harms: [fn(&Recorder); 3] = [
         |recorder| overwrite(recorder, 0, &[0xAA; 600]),
+        // The header, and the roots of the records and their index.
+        |recorder| overwrite(recorder, 0, &[0; 4096]),
         |recorder| {
             let file = std::fs::File::options()
                 .write(true)
@@ -107,6 +109,26 @@ fn a_file_that_cannot_be_appended_to_is_set_aside_and_recovered() {
         recorder.ok(&["check"]);
         assert_says(&recorder.ok(&["recover"]), &["no damaged archive"]);
     }
+}
+
+#[test]
+fn recovery_reads_the_wal_and_takes_no_record_twice() {
+    let (exchange, frames) = (Exchange::default(), market(Profile::DEEP, 76, 700));
+    let recorder = recorder().recording(exchange.settings(&[JsonRpc]), &[FX]);
+    let process = recorder.start();
+    exchange.wait_for_subscribers(1, CHANNELS);
+    exchange.play(&frames, 100.0);
+    wait_for("the archive", || recorder.frames(FX).len() == frames.len());
+    let recorded = recorder.ok(&["export", "raw", FX]);
+    process.end_with(Signal::KILL);
+    for suffix in ["", "-wal"] {
+        let [from, to] = ["archive", "damaged-0"]
+            .map(|name| recorder.path(format!("data/{name}.sqlite{suffix}")));
+        std::fs::rename(from, to).unwrap();
+    }
+    assert_says(&recorder.ok(&["recover"]), &["brought back"]);
+    assert!(recorder.ok(&["export", "raw", FX]) == recorded);
+    assert_eq!(recorder.gap_reasons(FX), [""; 0]);
 }
 
 #[test]
