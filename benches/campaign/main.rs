@@ -1,5 +1,5 @@
 //! The fault campaign. It fails if any level is doubled, or lost without being reported.
-//! Parts: kill, influx, disk, damage, clock, reconnect, beside.
+//! Parts: kill, influx, disk, damage, clock, reconnect, maintenance, beside.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -184,6 +184,25 @@ fn reconnects() -> Vec<Row> {
     vec![("reconnects, with a standby up".into(), 1000, trial.score())]
 }
 
+fn maintenance() -> Vec<Row> {
+    let (trial, mut slowest) = (plain(), 0);
+    for round in 0..5 {
+        trial.exchange.close_for_maintenance();
+        sleep_ms(20_000 + round * 1700);
+        (0..2).for_each(|link| trial.exchange.refuse(link, false));
+        let reopened = now();
+        wait_for("a link", || (0..2).any(|link| trial.exchange.subscriptions(link) == 4));
+        slowest = slowest.max(now() - reopened);
+        sleep_ms(8000);
+    }
+    assert_eq!(trial.recorder.gap_reasons(FX), ["maintenance"; 5]);
+    vec![(
+        format!("maintenance, recording again within {:.1} s", slowest as f64 / 1e9),
+        5,
+        trial.score(),
+    )]
+}
+
 fn beside() -> Vec<Row> {
     let trial = Trial::new(&[JsonRpc, SocketIo], |recorder, _| recorder.backfills = true);
     for round in 0..10 {
@@ -209,13 +228,14 @@ fn beside() -> Vec<Row> {
 }
 
 fn main() {
-    let parts: [(&str, Part); 7] = [
+    let parts: [(&str, Part); 8] = [
         ("kill", kills),
         ("influx", influx),
         ("disk", full_disk),
         ("damage", damage),
         ("clock", clock_steps),
         ("reconnect", reconnects),
+        ("maintenance", maintenance),
         ("beside", beside),
     ];
     let running = Vec::from_iter(
