@@ -76,6 +76,14 @@ pub struct InfluxHealth {
     pub error: Option<String>,
 }
 
+impl FeedHealth {
+    /// The present by the recorder's clock, which corrects a wrong system clock.
+    pub fn now(&self) -> Time {
+        let correction = Time::from_millis(self.clock_correction_ms.unwrap_or(0));
+        Time(Time::now().0.saturating_add(correction.0))
+    }
+}
+
 impl Archive {
     /// `None` also if it cannot be understood: a note is never worth failing for.
     pub(super) fn note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {

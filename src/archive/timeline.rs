@@ -10,8 +10,6 @@ use super::{Archive, Reason, Role, Segment, State, Stream};
 use crate::bitflyer::{Feed, rest};
 use crate::market::{Span, Time};
 
-const NANOSECOND: Duration = Duration::from_nanos(1);
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Mark {
     /// Covered, by the segment with this index if the stream has segments.
@@ -84,7 +82,7 @@ impl Timeline {
     /// A gap takes its reason from the coverage that ended last before it.
     fn mark_segments(&mut self, earlier: Option<&Segment>, is_recording: bool) {
         let covered = |segment: &Segment| {
-            segment.covered.as_ref().map(|covered| covered.start..covered.end + NANOSECOND)
+            segment.covered.as_ref().map(|covered| covered.start..covered.end.just_after())
         };
         let after = |segment: &Segment| match segment.ended {
             Some(reason) => Mark::Gap(reason),

@@ -24,7 +24,7 @@ impl Archive {
             }
             for (id, span) in self.replies(&stream, &Time::ALWAYS)? {
                 if let Some(Found::Damaged(_)) = self.record(id)? {
-                    spans.push(span.start..Time(span.end.0.saturating_add(1)));
+                    spans.push(span.start..span.end.just_after());
                 }
             }
             lost.extend(spans.into_iter().map(|span| (stream.clone(), span)));
@@ -35,7 +35,7 @@ impl Archive {
     /// The unreadable parts of a segment. A board's book is unknown up to the next snapshot.
     pub(super) fn lost_in(&self, segment: Segment, from: Time) -> Result<Vec<Span>> {
         let is_board = segment.stream.feed() == Some(Feed::Board);
-        let after_end = Time(segment.span.end.0.saturating_add(1));
+        let after_end = segment.span.end.just_after();
         let (mut walk, mut lost, mut since) = (Walk::new(self, segment, from), Vec::new(), None);
         loop {
             match walk.advance()? {

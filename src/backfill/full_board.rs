@@ -62,7 +62,7 @@ impl Source for FullBoard {
         let previous = archive.replies(&stream, &(now - 2 * EVERY..now))?.pop();
         archive.add_reply(&stream, now..now, now, body)?;
         let since = previous.map_or(now, |(_, span)| span.start);
-        archive.cover_time(&stream, &(since..now + Duration::from_nanos(1)), State::Have)?;
+        archive.cover_time(&stream, &(since..now.just_after()), State::Have)?;
         Ok(Progress { rows: board.levels().count(), next: Vec::new() })
     }
 

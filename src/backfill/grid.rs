@@ -79,7 +79,7 @@ impl Grid {
 
     /// The last slot that starts at or before `time`, or -1.
     pub fn slot_of(&self, time: Time) -> i64 {
-        self.started_before(time + Duration::from_nanos(1)) - 1
+        self.started_before(time.just_after()) - 1
     }
 }
 

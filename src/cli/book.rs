@@ -91,7 +91,7 @@ impl Arguments {
         let depth = self
             .depth
             .map_or(if self.json { usize::MAX } else { LADDER_DEPTH }, |depth| depth as usize);
-        let sides = Side::BOTH.map(|side| &book.side(side)[..depth.min(book.side(side).len())]);
+        let sides = Side::BOTH.map(|side| book.top(side, depth));
         if self.json { json(product, time, sides) } else { ladder(product, time, book, sides) }
     }
 }

@@ -72,10 +72,11 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
 
     let (mut listed, mut remedies) = (Vec::new(), BTreeSet::new());
     for stream in &streams {
-        let span =
-            arguments.range.or(&usual_span(&archive, stream, recorded.contains(stream), now)?)?;
-        let span = span.start
-            ..span.end.min(now.max(archive.extent(stream)?.map_or(now, |extent| extent.end)));
+        let extent = archive.extent(stream)?;
+        let latest = extent.as_ref().map_or(now, |extent| extent.end.max(now));
+        let usual = usual_span(&archive, stream, extent, recorded.contains(stream), now)?;
+        let span = arguments.range.or(&usual)?;
+        let span = span.start..span.end.min(latest);
         if span.is_empty() {
             continue;
         }
@@ -99,10 +100,16 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
 }
 
 /// From a stream's first data to its last, or to the present if it should be going on.
-fn usual_span(archive: &Archive, stream: &Stream, is_configured: bool, now: Time) -> Result<Span> {
-    let Some(extent) = archive.extent(stream)? else { return Ok(now..now) };
+fn usual_span(
+    archive: &Archive,
+    stream: &Stream,
+    extent: Option<Span>,
+    is_configured: bool,
+    now: Time,
+) -> Result<Span> {
+    let Some(extent) = extent else { return Ok(now..now) };
     let tail = if stream.feed() == Some(Feed::Executions) { EXECUTIONS_TAIL } else { BOARD_TAIL };
-    let last = archive.segments(stream, &(extent.end - Duration::from_nanos(1)..Time::MAX))?.pop();
+    let last = archive.segments(stream, &(extent.end.just_before()..Time::MAX))?.pop();
     let goes_on = is_configured && last.is_none_or(|last| last.source != IMPORT);
     Ok(extent.start..if goes_on && extent.end + tail < now { now } else { extent.end })
 }

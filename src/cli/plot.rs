@@ -65,10 +65,7 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
         }
         Kind::Depth => {
             let timeline = archive.timeline(&stream, &span, Time::now())?;
-            let last = timeline
-                .covered()
-                .next_back()
-                .map(|(covered, _)| covered.end - Duration::from_nanos(1));
+            let last = timeline.covered().next_back().map(|(covered, _)| covered.end.just_before());
             let time = arguments.at.or(last).with_context(unknown)?;
             format.save(&Depth { product, time, book: book_at(&archive, product, time)? }, path)?;
             say(format_args!("wrote {}, the book at {}", path.display(), time.local()))

@@ -92,10 +92,8 @@ pub fn find_product(
     }
 }
 
-/// The present by the recorder's clock, which corrects a wrong system clock.
+/// The present by the running recorder's clock, or else by the system's.
 pub fn true_now(archive: &Archive) -> Result<Time> {
     let heartbeat = archive.heartbeat()?.filter(|_| archive.directory().is_locked(Role::Recorder));
-    let correction =
-        heartbeat.and_then(|heartbeat| heartbeat.feed.clock_correction_ms).unwrap_or(0);
-    Ok(Time(Time::now().0.saturating_add(Time::from_millis(correction).0)))
+    Ok(heartbeat.map_or_else(Time::now, |heartbeat| heartbeat.feed.now()))
 }

@@ -27,8 +27,7 @@ impl Pulse {
 
     /// The true time, as far as it is known.
     pub fn now(&self) -> Time {
-        let correction = self.vitals().heartbeat.feed.clock_correction_ms.unwrap_or(0);
-        Time(Time::now().0.saturating_add(Time::from_millis(correction).0))
+        self.vitals().heartbeat.feed.now()
     }
 
     pub fn heartbeat(&self) -> Heartbeat {

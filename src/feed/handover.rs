@@ -1,8 +1,6 @@
 //! Plans the start of a segment on a link: what it must repeat, what is new, and whether the book
 //! is known from its first instant.
 
-use std::time::Duration;
-
 use super::op::{Coverage, Op, Role};
 use super::recent::{Held, Recent};
 use crate::bitflyer::Kind;
@@ -93,11 +91,7 @@ pub fn plan(
     };
     let mut withheld =
         to.diffs_dead || held.get(first_fresh).is_some_and(|first| !to.is_whole_at(first));
-    let coverage = match (&lead_in, withheld) {
-        (Some(_), _) => Coverage::FromStart,
-        (None, true) => Coverage::Withheld,
-        (None, false) => Coverage::FromSnapshot,
-    };
+    let coverage = Coverage::at_start(lead_in.is_some(), withheld);
 
     let op =
         |held: &Held, received, role| Op::Message { received, role, message: held.message.clone() };
@@ -150,7 +144,7 @@ fn place(
         let (time, role) = match (had[index], ceiling) {
             (Some(time), _) => (time, Role::Repeat),
             (None, Some(ceiling)) => {
-                let time = on_our_clock(held).min(ceiling - Duration::from_nanos(1)).max(floor);
+                let time = on_our_clock(held).min(ceiling.just_before()).max(floor);
                 (time, Role::Late { room: ceiling.since(time) })
             }
             // A link that is ahead saw it before the other saw what comes earlier.

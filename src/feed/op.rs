@@ -40,6 +40,16 @@ pub enum Coverage {
     Withheld,
 }
 
+impl Coverage {
+    pub fn at_start(has_lead_in: bool, lacks_diffs: bool) -> Self {
+        match (has_lead_in, lacks_diffs) {
+            (true, _) => Self::FromStart,
+            (false, true) => Self::Withheld,
+            (false, false) => Self::FromSnapshot,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Fresh,

@@ -100,7 +100,7 @@ impl Splicer {
         let is_recorded = self.link() == Some(link);
         let source = &mut self.sources[link];
         if held.kind() == Kind::Diff && std::mem::take(&mut source.diffs_dead) {
-            source.whole_since = now - Duration::from_nanos(1);
+            source.whole_since = now.just_before();
             self.ops.extend(is_recorded.then_some(Op::Trust));
         }
         source.recent.push(held.clone());
@@ -218,11 +218,7 @@ impl Splicer {
         let Some(link) = self.link() else { return };
         let source = &self.sources[link];
         let lead_in = source.lead_in(usize::MAX);
-        let coverage = match (&lead_in, source.diffs_dead) {
-            (Some(_), _) => Coverage::FromStart,
-            (None, true) => Coverage::Withheld,
-            (None, false) => Coverage::FromSnapshot,
-        };
+        let coverage = Coverage::at_start(lead_in.is_some(), source.diffs_dead);
         self.ops.push(Op::Begin { link: Some(link), start: now, coverage });
         self.ops.extend(lead_in.into_iter().flatten().map(|held| Op::Message {
             received: held.mark.received,

@@ -38,7 +38,7 @@ impl Edge {
         is_plain: bool,
         window: &Window,
     ) -> Result<Self> {
-        let recorded = recorded(archive, stream, time - LOOK_BACK..Time(time.0.saturating_add(1)))?;
+        let recorded = recorded(archive, stream, time - LOOK_BACK..time.just_after())?;
         let stamp = recorded.iter().map(|&(_, _, stamp)| stamp).max();
         if is_plain || time == Time::MIN {
             return Ok(Self { numbers: [0; KINDS.len()], stamp });

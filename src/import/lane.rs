@@ -18,7 +18,6 @@ use crate::market::{Span, Time};
 const LOOK_AHEAD: Duration = Duration::from_secs(14);
 pub const LOOK_BACK: Duration = Duration::from_secs(20);
 const MAX_WINDOW_BYTES: usize = 16 << 20;
-const NANOSECOND: Duration = Duration::from_nanos(1);
 
 pub struct Held {
     /// Counts the lane's messages.
@@ -67,7 +66,7 @@ impl<'a> Lane<'a> {
                 segment.span.start..if is_growing {
                     Time::MAX
                 } else {
-                    segment.span.end + NANOSECOND
+                    segment.span.end.just_after()
                 },
             );
         }
@@ -163,7 +162,7 @@ impl<'a> Lane<'a> {
         for hole in holes {
             self.opened_until = hole.end;
             // Both ends become times that the neighbours hold.
-            let hole = hole.start - NANOSECOND..hole.end;
+            let hole = hole.start.just_before()..hole.end;
             let follows_own =
                 self.own_end == Some(hole.start) && self.window.run_start >= hole.start;
             let has_neighbour = self.occupied.contains(&hole.start);
@@ -182,7 +181,7 @@ impl<'a> Lane<'a> {
     fn close(&mut self, filling: Filling) -> Result<Option<Span>> {
         let filled = filling.close(self.archive)?;
         if let Some(span) = &filled {
-            self.occupied.insert(span.start..span.end + NANOSECOND);
+            self.occupied.insert(span.start..span.end.just_after());
             self.outcome.filled.push(span.clone());
         }
         Ok(filled)

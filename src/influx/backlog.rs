@@ -9,7 +9,6 @@ use super::outbox::Outbox;
 use super::points;
 use crate::archive::{Archive, Found, Header, Record, State, Stream};
 use crate::config::PriceType;
-use crate::market::Time;
 use crate::replay::Follower;
 
 pub struct Backlog {
@@ -92,11 +91,7 @@ fn report_damage(archive: &Archive, header: Option<Header>) {
     let noted = archive.segment(segment).and_then(|segment| match segment {
         Some(segment) => archive.note_damage_in(segment, span.start),
         None => archive.write(|| {
-            archive.cover_time(
-                &stream,
-                &(span.start..Time(span.end.0.saturating_add(1))),
-                State::Damaged,
-            )
+            archive.cover_time(&stream, &(span.start..span.end.just_after()), State::Damaged)
         }),
     });
     if let Err(error) = noted {

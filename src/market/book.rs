@@ -80,6 +80,11 @@ impl Book {
         &self.sides[side as usize]
     }
 
+    /// A side's best levels, `depth` at most.
+    pub fn top(&self, side: Side, depth: usize) -> &[Level] {
+        &self.side(side)[..depth.min(self.side(side).len())]
+    }
+
     pub fn best(&self, side: Side) -> Option<Level> {
         self.side(side).first().copied()
     }

@@ -46,6 +46,16 @@ impl Time {
         self.0.div_euclid(1_000)
     }
 
+    /// The end of a half-open span whose last instant is this one.
+    pub fn just_after(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+
+    /// The last instant of a half-open span that ends here.
+    pub fn just_before(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+
     /// The latest multiple of `step` that is not after this time.
     pub fn floor(self, step: Duration) -> Self {
         Self(self.0.saturating_sub(self.0.rem_euclid(nanos(step))))

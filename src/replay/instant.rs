@@ -9,7 +9,6 @@ use crate::archive::{Archive, Reason, Stream};
 use crate::bitflyer::Feed;
 use crate::market::{Book, Time, brief_duration};
 
-const NANOSECOND: Duration = Duration::from_nanos(1);
 /// A working recorder has had a snapshot by then, or has ended its segment.
 const STALE_AFTER: Duration = Duration::from_secs(17);
 
@@ -21,15 +20,15 @@ pub fn book_at(archive: &Archive, product: &str, time: Time) -> Result<Book> {
 /// Like `book_at`, and says how far the archive had got: the recorder commits once a second.
 pub fn latest_book(archive: &Archive, product: &str, now: Time) -> Result<(Time, Book)> {
     let stream = Stream::of(Feed::Board, product);
-    let recent = archive.timeline(&stream, &(now - 2 * STALE_AFTER..now + NANOSECOND), now)?;
-    let time = recent.arriving_at(now).map_or(now, |arriving| arriving - NANOSECOND);
+    let recent = archive.timeline(&stream, &(now - 2 * STALE_AFTER..now.just_after()), now)?;
+    let time = recent.arriving_at(now).map_or(now, |arriving| arriving.just_before());
     ensure!(
         now.since(time) < STALE_AFTER,
         "the recorder has saved nothing of {product} for {} or more: see `boardd status`",
         brief_duration(now.since(time))
     );
     let (mut found, mut reason) = (None, Reason::NotRecorded);
-    play(archive, product, &(time..time + NANOSECOND), &mut |event| {
+    play(archive, product, &(time..time.just_after()), &mut |event| {
         match event {
             Event::Book { book, .. } => found = Some(book.clone()),
             Event::Gap((_, cause)) => reason = cause,
@@ -53,7 +52,7 @@ fn uncovered(
     let after = timeline.covered().find(|(span, _)| span.start > time);
     let product = &stream.product;
     let nearest =
-        match (before.map(|(span, _)| span.end - NANOSECOND), after.map(|(span, _)| span.start)) {
+        match (before.map(|(span, _)| span.end.just_before()), after.map(|(span, _)| span.start)) {
             (Some(before), Some(after)) => {
                 format!("It is covered until {before}, and again from {after}")
             }

@@ -113,7 +113,7 @@ impl<'a> Lines<'a> {
         capture::write_time(entry.received, &mut self.line);
         entry.message.write_frame(self.product, &mut self.board, &mut self.line)?;
         // In JSON a line break can only be white space.
-        while let Some(at) = memchr::memchr2(b'\n', b'\r', &self.line) {
+        if let Some(at) = memchr::memchr2(b'\n', b'\r', &self.line) {
             self.line[at..]
                 .iter_mut()
                 .filter(|byte| matches!(byte, b'\n' | b'\r'))

@@ -95,8 +95,7 @@ pub fn snapshots(request: &Request, depth: usize) -> Result<(Written, Vec<Gap>)>
                 return files.cut().map(drop);
             }
         };
-        let top =
-            [Side::Ask, Side::Bid].map(|side| &book.side(side)[..depth.min(book.side(side).len())]);
+        let top = [Side::Ask, Side::Bid].map(|side| book.top(side, depth));
         if top == last && !matches!(change, Change::Opened) {
             return Ok(());
         }

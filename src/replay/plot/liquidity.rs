@@ -40,7 +40,7 @@ impl Liquidity {
         let step = span.end.since(span.start) / COLUMNS as u32;
         let starts = (0..COLUMNS as u32).map(|column| span.start + step * column);
         let parts: Vec<Span> = match step >= SEEK_FROM {
-            true => starts.map(|start| start..start + Duration::from_nanos(1)).collect(),
+            true => starts.map(|start| start..start.just_after()).collect(),
             false => vec![span.clone()],
         };
         let mut samples: Vec<Option<Sample>> = vec![None; COLUMNS];
@@ -92,7 +92,7 @@ pub fn column_of(span: &Span, time: Time) -> usize {
 }
 
 fn take(book: &Book) -> Sample {
-    Side::BOTH.map(|side| book.side(side).iter().take(LEVELS_A_SIDE).copied().collect())
+    Side::BOTH.map(|side| book.top(side, LEVELS_A_SIDE).to_vec())
 }
 
 fn price_range<'a>(samples: impl Iterator<Item = &'a Sample>) -> Range<f64> {
