@@ -1,5 +1,6 @@
 //! The one HTTP client, the trusted certificates, and secrets.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use ureq::http::{HeaderMap, Method, Request};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::bitflyer::MAX_FRAME_BYTES;
-use crate::market::Time;
+use crate::market::{Time, Uptime};
 
 const USER_AGENT: &str = concat!("boardd/", env!("CARGO_PKG_VERSION"));
 const BUFFER_BYTES: usize = 32 << 10;
@@ -46,6 +47,34 @@ pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
+}
+
+/// What a reply of the exchange's says about the time.
+#[derive(Clone, Debug)]
+pub struct ServerTime {
+    pub date: Option<Time>,
+    /// From the request to the reply.
+    pub during: Range<Uptime>,
+    /// It is a success, and no cache says that it has kept it.
+    pub is_fresh: bool,
+    /// REST works, so asking again is unlikely to tell more than a few requests do.
+    pub is_from_rest: bool,
+}
+
+impl ServerTime {
+    pub fn of_handshake(headers: &HeaderMap, asked: Uptime) -> Self {
+        let is_fresh = headers.get("age").is_none_or(|age| age == "0");
+        Self { date: date(headers), during: asked..Uptime::now(), is_fresh, is_from_rest: false }
+    }
+
+    pub fn of_reply(reply: &Reply, asked: Uptime) -> Self {
+        let time = Self::of_handshake(&reply.headers, asked);
+        Self {
+            is_fresh: time.is_fresh && reply.is_success(),
+            is_from_rest: reply.is_success(),
+            ..time
+        }
+    }
 }
 
 impl Client {

@@ -4,12 +4,16 @@
 #![deny(unsafe_code)]
 
 pub mod cli;
+
 pub mod daemon;
+
+pub mod health;
 
 pub mod backfill;
 pub mod feed;
 pub mod import;
 
+pub mod fill;
 pub mod influx;
 
 pub mod replay;
@@ -17,7 +21,11 @@ pub mod replay;
 pub mod archive;
 pub mod http;
 
-pub mod bitflyer;
+pub mod splice;
+
 pub mod config;
 
+pub mod bitflyer;
+
+pub mod backoff;
 pub mod market;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use rusqlite::params;
 
-use super::Archive;
+use super::connection::{Archive, Transaction};
 use crate::market::Time;
 
 impl Archive {
@@ -17,7 +17,7 @@ impl Archive {
         window: Duration,
         now: Time,
     ) -> Result<Option<Duration>> {
-        self.write(|| {
+        self.write(|transaction| {
             let pause: Option<(Time, Time)> = self.note(&pause_note(budget))?;
             if let Some((since, until)) = pause
                 && (since..until).contains(&now)
@@ -25,11 +25,11 @@ impl Archive {
                 return Ok(Some(until.since(now)));
             }
             // After the clock steps back, requests would otherwise count for hours.
-            self.execute(
+            transaction.execute(
                 "UPDATE requests SET at = ?2 WHERE budget = ?1 AND at > ?2",
                 params![budget, now],
             )?;
-            self.execute(
+            transaction.execute(
                 "DELETE FROM requests WHERE budget = ? AND at <= ?",
                 params![budget, now - window],
             )?;
@@ -38,11 +38,14 @@ impl Archive {
             if let Some(at) = self.value::<Time>(blocking, params![budget, limit - 1])? {
                 return Ok(Some((at + window).since(now)));
             }
-            self.execute("INSERT INTO requests VALUES (?, ?)", params![budget, now])?;
+            transaction
+                .execute("INSERT INTO requests (budget, at) VALUES (?, ?)", params![budget, now])?;
             Ok(None)
         })
     }
+}
 
+impl Transaction<'_> {
     /// Stops all spending for a while, because the server asked.
     pub fn pause_budget(&self, budget: &str, now: Time, pause: Duration) -> Result<()> {
         self.put_note(&pause_note(budget), &(now, now + pause))

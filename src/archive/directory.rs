@@ -6,13 +6,15 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::fs::{FallocateFlags, OFlags};
 
 use crate::market::Time;
 
 const ARCHIVE: &str = "archive.sqlite";
 const SET_ASIDE: &str = "damaged-";
+const UNTIMED: &str = "untimed-";
+const SCRATCH: &str = ".scratch-";
 /// On a full disk even deleting needs room.
 const BALLAST_BYTES: u64 = 8 << 20;
 
@@ -21,7 +23,7 @@ pub struct Directory(PathBuf);
 
 /// A job that one process at a time may do.
 #[derive(Clone, Copy, Debug)]
-pub enum Role {
+pub enum Duty {
     Recorder,
     Shipper,
     Backfiller,
@@ -34,6 +36,12 @@ pub enum Role {
 
 /// Released when dropped, or when the process dies.
 pub struct Lock(#[expect(dead_code, reason = "held open")] File);
+
+/// A directory for an archive that is thrown away when this is dropped.
+pub struct Scratch {
+    pub directory: Directory,
+    _removal: tempfile::TempDir,
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Disk {
@@ -108,9 +116,9 @@ impl Directory {
         })
     }
 
-    /// `None` if another process has the role.
-    pub fn lock(&self, role: Role) -> Result<Option<Lock>> {
-        let file = self.file(lock_name(role))?;
+    /// `None` if another process has the duty.
+    pub fn lock(&self, duty: Duty) -> Result<Option<Lock>> {
+        let file = self.file(lock_name(duty))?;
         // `is_locked` holds the lock for an instant.
         for _ in 0..10 {
             match file.try_lock() {
@@ -122,8 +130,8 @@ impl Directory {
         Ok(None)
     }
 
-    pub fn is_locked(&self, role: Role) -> bool {
-        let file = File::open(self.0.join(lock_name(role)));
+    pub fn is_locked(&self, duty: Duty) -> bool {
+        let file = File::open(self.0.join(lock_name(duty)));
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
@@ -157,7 +165,7 @@ impl Directory {
         Ok(())
     }
 
-    pub(super) fn release_ballast(&self) -> Result<()> {
+    pub fn release_ballast(&self) -> Result<()> {
         Ok(self.file("ballast")?.set_len(0)?)
     }
 
@@ -171,23 +179,74 @@ impl Directory {
 
     /// The files that `boardd recover` has yet to read, oldest first.
     pub fn set_aside_files(&self) -> Vec<PathBuf> {
-        let is_aside = |name: &str| name.starts_with(SET_ASIDE) && name.ends_with(".sqlite");
+        self.entries(|name| name.starts_with(SET_ASIDE) && name.ends_with(".sqlite"))
+    }
+
+    /// Marks a file that was set aside as read. Returns its new name.
+    pub fn keep_as_recovered(&self, file: &Path) -> Result<PathBuf> {
+        let kept = with_suffix(file, ".recovered");
+        rename_database(file, &kept).map(|()| kept)
+    }
+
+    /// A new place for messages whose times are not known yet.
+    pub fn new_untimed(&self) -> Self {
+        Self(self.0.join(format!("{UNTIMED}{:08x}", fastrand::u32(..))))
+    }
+
+    pub fn untimed(&self) -> Vec<Self> {
+        self.entries(|name| name.starts_with(UNTIMED)).into_iter().map(Self).collect()
+    }
+
+    pub fn scratch(&self) -> Result<Scratch> {
+        let made = tempfile::Builder::new().prefix(SCRATCH).tempdir_in(&self.0);
+        let removal = made.with_context(|| format!("cannot write in {}", self.0.display()))?;
+        Ok(Scratch { directory: Self::new(removal.path()), _removal: removal })
+    }
+
+    /// Removes what a killed process has left. The caller holds the importer's lock.
+    pub fn remove_scratch(&self) -> Result<()> {
+        self.entries(|name| name.starts_with(SCRATCH)).iter().try_for_each(fs::remove_dir_all)?;
+        Ok(())
+    }
+
+    /// Fails if writing to `path` would destroy an archive, here or in any other directory.
+    pub fn refuse_as_output(&self, path: &Path) -> Result<()> {
+        ensure!(
+            !self.holds_an_archive_at(path),
+            "{} is an archive's own file: name another output",
+            path.display()
+        );
+        Ok(())
+    }
+
+    fn holds_an_archive_at(&self, path: &Path) -> bool {
+        let Ok(path) = path.canonicalize().or_else(|_| std::path::absolute(path)) else {
+            return false;
+        };
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let own = self.archive().canonicalize().unwrap_or_default();
+        name.starts_with(ARCHIVE)
+            || (name.starts_with(SET_ASIDE) && name.contains(".sqlite"))
+            || ["", "-wal", "-shm"].iter().any(|suffix| with_suffix(&own, suffix) == path)
+    }
+
+    fn entries(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let aside = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_aside));
-        let mut files: Vec<_> = aside.map(|entry| entry.path()).collect();
-        files.sort();
-        files
+        let wanted = entries.filter(|entry| entry.file_name().to_str().is_some_and(&is_wanted));
+        let mut paths: Vec<_> = wanted.map(|entry| entry.path()).collect();
+        paths.sort();
+        paths
     }
 }
 
-fn lock_name(role: Role) -> &'static str {
-    match role {
-        Role::Recorder => "recorder.lock",
-        Role::Shipper => "shipper.lock",
-        Role::Backfiller => "backfiller.lock",
-        Role::BackfillCommand => "backfill-command.lock",
-        Role::Importer => "importer.lock",
-        Role::Waiter => "waiter.lock",
+fn lock_name(duty: Duty) -> &'static str {
+    match duty {
+        Duty::Recorder => "recorder.lock",
+        Duty::Shipper => "shipper.lock",
+        Duty::Backfiller => "backfiller.lock",
+        Duty::BackfillCommand => "backfill-command.lock",
+        Duty::Importer => "importer.lock",
+        Duty::Waiter => "waiter.lock",
     }
 }
 
@@ -198,7 +257,7 @@ pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 }
 
 /// The WAL moves first, so that a new database never finds an old one beside it.
-pub(super) fn rename_database(from: &Path, to: &Path) -> Result<()> {
+fn rename_database(from: &Path, to: &Path) -> Result<()> {
     for suffix in ["-wal", "-shm", ""] {
         let part = with_suffix(from, suffix);
         if part.exists() {

@@ -1,71 +1,129 @@
 //! Keeps each execution once. The stream and REST give it different times, so InfluxDB cannot.
-
-use std::borrow::Cow;
+//!
+//! An id stays claimed when its record is damaged or pruned. Only a fill takes it in again.
 
 use anyhow::Result;
 use rusqlite::params;
 use serde_json::value::RawValue;
 
-use super::{Archive, Stream};
-use crate::bitflyer::{Execution, Message};
-use crate::market::{Span, Time};
+use super::connection::{Archive, Transaction};
+use super::record::Entry;
+use crate::market::{Execution, Message, Span, Stream, Time, hull};
 
-/// The dataset under which the coverage of ids is kept, beside that of times.
-pub(super) const ID_COVERAGE: &str = "executions.ids";
-
-/// The executions of a message that were not stored before.
-pub struct Claimed<'a> {
-    /// `None` if there are none.
-    pub message: Option<Message<'a>>,
+/// Executions that the archive did not hold.
+pub(super) struct Claimed<'a> {
+    pub entry: Entry<'a>,
     pub count: usize,
-    /// How many the message held.
-    pub seen: usize,
-    /// The earliest and the latest `exec_date`.
+    /// The times of their `exec_date`.
     pub about: Span,
 }
 
-impl Stream {
-    pub fn execution_ids(product: &str) -> Self {
-        Self::new(ID_COVERAGE, product)
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Claim {
+    Held,
+    New,
+    /// It was lost, and comes back with another time than its point has.
+    Restored,
+}
+
+impl Transaction<'_> {
+    /// Notes the ids in an array of executions. The caller stores what is returned.
+    pub(super) fn claim_executions<'a>(
+        &self,
+        stream: &Stream,
+        entry: Entry<'a>,
+    ) -> Result<Vec<Claimed<'a>>> {
+        let mut claims = Vec::new();
+        for Execution { id, exec_date, .. } in Execution::parse_all(&entry.message.body)? {
+            claims.push((self.claim(stream, id, exec_date)?, exec_date));
+        }
+        let mut parts = Vec::new();
+        for wanted in [Claim::New, Claim::Restored] {
+            let times = claims.iter().filter(|(claim, _)| *claim == wanted).map(|(_, time)| time);
+            let count = times.clone().count();
+            let Some(about) = times.fold(None, |about, time| Some(hull(about, time.instant())))
+            else {
+                continue;
+            };
+            let is_restored = entry.is_restored || wanted == Claim::Restored;
+            if count == claims.len() {
+                return Ok(vec![Claimed { entry: Entry { is_restored, ..entry }, count, about }]);
+            }
+            let rows: Vec<&RawValue> = serde_json::from_slice(&entry.message.body)?;
+            let rows = rows.into_iter().zip(&claims).filter(|(_, (claim, _))| *claim == wanted);
+            let json = serde_json::to_vec(&rows.map(|(row, _)| row).collect::<Vec<_>>())?;
+            let message = Message::plain(entry.message.kind, json);
+            let part = Entry { received: entry.received, stamp: entry.stamp, is_restored, message };
+            parts.push(Claimed { entry: part, count, about });
+        }
+        Ok(parts)
+    }
+
+    fn claim(&self, stream: &Stream, id: i64, time: Time) -> Result<Claim> {
+        let (product, millis) = (stream.names().1, time.millis());
+        let insert = "INSERT OR IGNORE INTO execution_ids (product, id, millis) VALUES (?, ?, ?)";
+        if self.execute(insert, params![product, id, millis])? == 1 {
+            return Ok(Claim::New);
+        }
+        if !self.restores_executions.get() {
+            return Ok(Claim::Held);
+        }
+        let take = "DELETE FROM temp.lost_executions WHERE id = ? RETURNING millis";
+        Ok(match self.value::<i64>(take, [id])? {
+            None => Claim::Held,
+            Some(first) if first == millis => Claim::New,
+            Some(_) => Claim::Restored,
+        })
     }
 }
 
 impl Archive {
-    /// Notes the ids in an array of executions. The caller stores what is returned, in the same
-    /// transaction.
-    pub fn claim_executions<'a>(&self, product: &str, message: Message<'a>) -> Result<Claimed<'a>> {
-        let (mut is_new, mut about) = (Vec::new(), Time::MAX..Time::MIN);
-        for Execution { id, exec_date, .. } in Execution::parse_all(&message.body)? {
-            let insert = "INSERT OR IGNORE INTO execution_ids VALUES (?, ?, ?)";
-            let added = self.execute(insert, params![product, id, exec_date.millis()])? == 1;
-            if added {
-                about = about.start.min(exec_date)..about.end.max(exec_date);
-            }
-            is_new.push(added);
-        }
-        let count = is_new.iter().filter(|&&added| added).count();
-        let seen = is_new.len();
-        if count == 0 || count == seen {
-            return Ok(Claimed { message: (count > 0).then_some(message), count, seen, about });
-        }
-        let rows: Vec<&RawValue> = serde_json::from_slice(&message.body)?;
-        let rows: Vec<_> =
-            rows.into_iter().zip(is_new).filter_map(|(row, added)| added.then_some(row)).collect();
-        let message = Message::text(message.kind, Cow::Owned(serde_json::to_vec(&rows)?));
-        Ok(Claimed { message: Some(message), count, seen, about })
-    }
-
     /// The time of the stored execution with the highest id below `id`.
     pub fn execution_time_below(&self, product: &str, id: i64) -> Result<Option<Time>> {
         let query = "SELECT millis FROM execution_ids WHERE product = ? AND id < ? ORDER BY id DESC LIMIT 1";
         Ok(self.value(query, params![product, id])?.map(Time::from_millis))
     }
 
-    /// The id and time of the stored execution with the lowest id from `id` on.
-    pub fn execution_from(&self, product: &str, id: i64) -> Result<Option<(i64, Time)>> {
-        let query = "SELECT id, millis FROM execution_ids WHERE product = ? AND id >= ? ORDER BY id LIMIT 1";
-        self.first(query, params![product, id], |row| {
-            Ok((row.get(0)?, Time::from_millis(row.get(1)?)))
-        })
+    /// The time of the stored execution with the lowest id from `id` on.
+    pub fn execution_time_from(&self, product: &str, id: i64) -> Result<Option<Time>> {
+        let query =
+            "SELECT millis FROM execution_ids WHERE product = ? AND id >= ? ORDER BY id LIMIT 1";
+        Ok(self.value(query, params![product, id])?.map(Time::from_millis))
+    }
+
+    /// Starts to take in a product's lost executions again. All count as lost until they are
+    /// `found`. The list is this connection's own, and can be far too long for memory.
+    pub fn begin_restoring_executions(&self, product: &str) -> Result<()> {
+        self.sql.execute_batch(
+            "CREATE TEMP TABLE IF NOT EXISTS lost_executions (id INTEGER PRIMARY KEY, millis INTEGER);
+             DELETE FROM temp.lost_executions",
+        )?;
+        let list = "INSERT INTO temp.lost_executions SELECT id, millis FROM execution_ids WHERE product = ?";
+        self.explained(self.sql.execute(list, [product]).map_err(Into::into))?;
+        self.restores_executions.set(true);
+        Ok(())
+    }
+
+    /// These executions can be read.
+    pub fn found_executions(&self, message: &Message) -> Result<()> {
+        let mut delete =
+            self.sql.prepare_cached("DELETE FROM temp.lost_executions WHERE id = ?")?;
+        for execution in Execution::parse_all(&message.body)? {
+            delete.execute([execution.id])?;
+        }
+        Ok(())
+    }
+
+    /// From the first to the last execution in `span` that is still lost.
+    pub fn lost_executions(&self, span: &Span) -> Result<Option<Span>> {
+        let query = "SELECT min(millis), max(millis) FROM temp.lost_executions WHERE millis BETWEEN ? AND ?";
+        let read = |row: &rusqlite::Row| <(Option<i64>, Option<i64>)>::try_from(row);
+        let ends = self.first(query, [span.start.millis(), span.end.millis()], read)?;
+        let ends = ends.and_then(|(first, last)| first.zip(last));
+        Ok(ends.map(|(first, last)| Time::from_millis(first)..Time::from_millis(last + 1)))
+    }
+
+    pub fn end_restoring_executions(&self) {
+        self.restores_executions.set(false);
     }
 }

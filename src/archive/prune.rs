@@ -3,12 +3,16 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use rangemap::RangeSet;
 use rusqlite::params;
 
-use super::record::Effort;
-use super::{Archive, Found, Record, Segment, State, Step, Stream, Walk};
-use crate::bitflyer::{Feed, Kind};
-use crate::market::Time;
+use super::connection::Archive;
+use super::coverage::State;
+use super::record::{Effort, Record};
+use super::segment::{Segment, SegmentId};
+use super::store::Found;
+use super::walk::{Next, Walk};
+use crate::market::{Dataset, Kind, Stream, Time, overlap};
 
 /// Small enough to fit the ballast on a full disk, and to keep the recorder waiting only briefly.
 const RECORDS_A_STEP: i64 = 16;
@@ -16,71 +20,102 @@ const PAGES_A_STEP: u32 = 1024;
 const PAUSE: Duration = Duration::from_millis(2);
 
 impl Archive {
-    /// The start of the earliest record before `time` that the destination does not have yet.
-    pub fn unshipped_before(&self, destination: &str, time: Time) -> Result<Option<Time>> {
-        let query = "SELECT min(start) FROM records WHERE id > ? AND start < ?";
-        self.value(query, params![self.shipped(destination)?, time])
-    }
-
     /// Deletes what lies before `time`, but for the snapshot and diffs that the book there needs.
     pub fn prune(&self, time: Time) -> Result<()> {
-        self.directory.release_ballast()?;
+        self.directory().release_ballast()?;
         self.shrink()?;
+        let mut shipped_until = Vec::new();
+        for (destination, _) in self.cursors()? {
+            shipped_until
+                .push((self.unshipped_before(&destination, time)?.unwrap_or(time), destination));
+        }
         for stream in self.streams()? {
-            let segments = self.segments(&stream, &(Time::MIN..time))?;
+            let segments = self.segments(&stream, &(Time::MIN..time.just_after()))?;
             let mut cut = time;
-            for segment in segments.iter().filter(|segment| segment.span.end >= time) {
+            for segment in segments.iter().filter(|segment| segment.span.end > time) {
                 cut = cut.min(self.cut_point(segment, time)?);
             }
-            self.mark_pruned(&stream, cut)?;
+            self.mark_pruned(&stream, &segments, cut, &shipped_until)?;
             for segment in segments.iter().filter(|segment| segment.span.start <= cut) {
-                self.prune_segment(segment, cut, time)?;
+                self.prune_segment(segment, cut)?;
             }
-            self.delete_records(&stream, 0, cut)?;
+            self.delete_records(&stream, None, cut)?;
         }
         self.shrink()?;
-        self.directory.keep_ballast()
+        self.directory().keep_ballast()
+    }
+
+    /// The time of the snapshot that the book at `time` rests on, which may be in the lead-in.
+    fn snapshot_for(&self, segment: &Segment, time: Time) -> Result<Option<Time>> {
+        let mut walk = Walk::from_state(self, segment.clone(), time)?;
+        let is_found =
+            walk.advance(self)? == Next::Entry && walk.entry().message.kind == Kind::Snapshot;
+        Ok(is_found.then(|| walk.entry().received).filter(|&received| received <= time))
     }
 
     fn cut_point(&self, segment: &Segment, time: Time) -> Result<Time> {
-        if segment.stream.feed() != Some(Feed::Board) {
+        if segment.stream.dataset != Dataset::Board {
             return Ok(time);
         }
-        let mut walk = Walk::from_snapshot(self, segment.clone(), time)?;
-        let at_snapshot =
-            walk.advance()? == Step::Entry && walk.entry().message.kind == Kind::Snapshot;
-        let start = segment.span.start;
-        Ok(if at_snapshot { walk.entry().received.clamp(start, time.max(start)) } else { start })
+        Ok(self.snapshot_for(segment, time)?.unwrap_or(Time::MIN).max(segment.span.start))
     }
 
     /// Comes before the deleting, so that an interrupted prune claims nothing that is gone.
-    fn mark_pruned(&self, stream: &Stream, cut: Time) -> Result<()> {
+    fn mark_pruned(
+        &self,
+        stream: &Stream,
+        segments: &[Segment],
+        cut: Time,
+        shipped_until: &[(Time, String)],
+    ) -> Result<()> {
         let Some(extent) = self.extent(stream)? else { return Ok(()) };
-        self.write(|| self.cover_time(stream, &(extent.start..cut.min(extent.end)), State::Pruned))
+        let pruned = extent.start..cut.min(extent.end);
+        let recorded: RangeSet<Time> = match stream.dataset.is_spliced() {
+            true => segments.iter().map(|segment| segment.span.clone()).collect(),
+            false => [extent].into(),
+        };
+        self.write(|transaction| {
+            for (until, destination) in shipped_until {
+                for span in
+                    recorded.iter().filter_map(|span| overlap(span, &(Time::MIN..cut.min(*until))))
+                {
+                    transaction.add_delivery(stream, destination, &span)?;
+                }
+            }
+            transaction.uncover(stream, &pruned, State::Damaged)?;
+            transaction.cover(stream, &pruned, State::Pruned)
+        })
     }
 
-    fn prune_segment(&self, segment: &Segment, cut: Time, time: Time) -> Result<()> {
-        if segment.span.end < cut && segment.ended.is_some() {
-            self.delete_records(&segment.stream, segment.id, Time::MAX)?;
-            return self.execute("DELETE FROM segments WHERE id = ?", [segment.id]).map(drop);
+    fn prune_segment(&self, segment: &Segment, cut: Time) -> Result<()> {
+        if segment.span.end <= cut && segment.ended.is_some() {
+            self.delete_records(&segment.stream, Some(segment.id), Time::MAX)?;
+            let delete = "DELETE FROM segments WHERE id = ?";
+            return self.write(|transaction| transaction.execute(delete, [segment.id.0])).map(drop);
         }
-        let keep_from = self.cut_point(segment, time)?.min(cut);
-        let mut walk = Walk::from_snapshot(self, segment.clone(), keep_from)?;
-        let is_board = segment.stream.feed() == Some(Feed::Board);
-        let keep_from = match walk.advance()? {
-            Step::Entry if is_board => walk.entry().received.min(keep_from),
-            _ => keep_from,
+        let keep_from = match segment.stream.dataset {
+            Dataset::Board => self.snapshot_for(segment, cut)?.unwrap_or(Time::MIN),
+            _ => cut,
         };
-        self.delete_records(&segment.stream, segment.id, keep_from)?;
+        self.delete_records(&segment.stream, Some(segment.id), keep_from)?;
         self.trim_first_record(segment, keep_from)
     }
 
-    fn delete_records(&self, stream: &Stream, segment: i64, ended_before: Time) -> Result<()> {
+    /// Without a segment, these are the stream's replies.
+    fn delete_records(
+        &self,
+        stream: &Stream,
+        segment: Option<SegmentId>,
+        ended_before: Time,
+    ) -> Result<()> {
         let delete = "DELETE FROM records WHERE id IN (
             SELECT id FROM records WHERE dataset = ? AND product = ? AND segment = ? AND end < ?
             ORDER BY end LIMIT ?)";
-        let values = params![stream.dataset, stream.product, segment, ended_before, RECORDS_A_STEP];
-        while self.write(|| self.execute(delete, values))? > 0 {
+        let ((dataset, product), segment) = (stream.names(), segment.map_or(0, |id| id.0));
+        let values = params![dataset, product, segment, ended_before, RECORDS_A_STEP];
+        while self.write(|transaction| transaction.execute(delete, values))? as i64
+            == RECORDS_A_STEP
+        {
             std::thread::sleep(PAUSE);
         }
         Ok(())
@@ -89,9 +124,11 @@ impl Archive {
     fn trim_first_record(&self, segment: &Segment, keep_from: Time) -> Result<()> {
         let first = "SELECT id FROM records WHERE dataset = ? AND product = ? AND segment = ?
                      ORDER BY end, id LIMIT 1";
-        self.write(|| {
-            let values = params![segment.stream.dataset, segment.stream.product, segment.id];
-            let Some(id) = self.value(first, values)? else { return Ok(()) };
+        let (dataset, product) = segment.stream.names();
+        self.write(|transaction| {
+            let Some(id) = self.value(first, params![dataset, product, segment.id.0])? else {
+                return Ok(());
+            };
             let Some(Found::Record(record)) = self.record(id)? else { return Ok(()) };
             let dropped = record.entries().take_while(|entry| entry.received < keep_from).count();
             let mut rest = Record::new(record.header.clone());
@@ -101,18 +138,18 @@ impl Archive {
             if dropped == 0 || rest.is_empty() {
                 return Ok(());
             }
-            self.execute("DELETE FROM records WHERE id = ?", [id])?;
-            self.insert(Some(id), &rest.header, &self.encode(&rest, Effort::Lasting)?)
+            transaction.execute("DELETE FROM records WHERE id = ?", [id])?;
+            transaction.insert(Some(id), &rest.header, &self.encode(&rest, Effort::Lasting)?)
         })
     }
 
     fn shrink(&self) -> Result<()> {
         loop {
-            self.first("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
+            self.checkpoint()?;
             if self.value("PRAGMA freelist_count", [])?.unwrap_or(0) == 0 {
                 return Ok(());
             }
-            self.write(|| {
+            self.write(|_| {
                 self.all(&format!("PRAGMA incremental_vacuum({PAGES_A_STEP})"), [], |_| Ok(()))
             })?;
             std::thread::sleep(PAUSE);

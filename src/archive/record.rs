@@ -8,19 +8,17 @@ use std::time::Duration;
 use anyhow::Result;
 use zstd::bulk::{Compressor, Decompressor};
 
-use super::{Damage, Stream};
-use crate::bitflyer::board_json::Style;
-use crate::bitflyer::packed::{put_number, put_signed, take_number, take_signed};
-use crate::bitflyer::{Kind, Message, Spelling};
-use crate::market::{Span, Time};
+use super::columns::first_and_last;
+use super::fault::Damage;
+use super::segment::SegmentId;
+use crate::market::packed::{put_number, put_signed, take_number, take_signed};
+use crate::market::{Kind, Message, Span, Spelling, Stream, Style, TICK, Time};
 
 /// Records are merged up to this size before compression: about five minutes of a busy board.
 pub(super) const FULL_RECORD_BYTES: usize = 256 << 10;
 /// Far above anything that boardd writes. A damaged length must not exhaust memory.
 const MAX_RECORD_BYTES: u64 = 256 << 20;
-/// Receive times keep a capture's seven decimals.
-pub const TICK: Duration = Duration::from_nanos(TICK_NANOS as u64);
-const TICK_NANOS: i64 = 100;
+const TICK_NANOS: i64 = TICK.as_nanos() as i64;
 const MILLISECOND: Duration = Duration::from_millis(1);
 const QUICK_LEVEL: i32 = 1;
 const LASTING_LEVEL: i32 = 5;
@@ -30,24 +28,33 @@ const REPEAT: u8 = 1 << 3;
 const NODE_STYLE: u8 = 1 << 4;
 const VERBATIM: u8 = 1 << 5;
 const STAMP_MOVED: u8 = 1 << 6;
+const RESTORED: u8 = 1 << 7;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry<'a> {
     pub received: Time,
-    /// The time of its points. `None` for a repeat of what another segment holds: a lead-in or a
-    /// lead-out, which is used for the book and never shipped.
+    /// The time of its points. `None` for a repeat of what another segment holds, which is used for
+    /// the book and never shipped.
     pub stamp: Option<Time>,
+    /// It takes the place of a lost one, whose points a database may have under another time.
+    pub is_restored: bool,
     pub message: Message<'a>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn new(received: Time, stamp: Option<Time>, message: Message<'a>) -> Self {
+        Self { received, stamp, is_restored: false, message }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
     pub stream: Stream,
-    /// 0 for a REST reply.
-    pub segment: i64,
+    /// `None` for a REST reply.
+    pub segment: Option<SegmentId>,
     /// How many of the segment's messages come before this record.
     pub position: i64,
-    /// The first and the last receive time, or for a reply the times that its rows are about.
+    /// Its receive times, or for a reply the times that its rows are about.
     pub span: Span,
     /// When the last snapshot before this record was received.
     pub basis: Option<Time>,
@@ -70,7 +77,7 @@ struct Slot {
 }
 
 impl Record {
-    pub(super) fn new(header: Header) -> Self {
+    pub fn new(header: Header) -> Self {
         Self { header, bytes: Vec::new(), index: Vec::new() }
     }
 
@@ -84,6 +91,10 @@ impl Record {
 
     pub(super) fn raw_bytes(&self) -> usize {
         self.bytes.len()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.raw_bytes() >= FULL_RECORD_BYTES
     }
 
     /// The position of the message after this record.
@@ -102,6 +113,7 @@ impl Record {
         Entry {
             received: slot.received,
             stamp: (slot.flags & REPEAT == 0).then_some(slot.stamp),
+            is_restored: slot.flags & RESTORED != 0,
             message: Message {
                 kind,
                 body: Cow::Borrowed(&self.bytes[slot.body.clone()]),
@@ -114,7 +126,7 @@ impl Record {
         (0..self.len()).map(|index| self.entry(index))
     }
 
-    pub(super) fn push(&mut self, entry: &Entry) {
+    pub fn push(&mut self, entry: &Entry) {
         let received = entry.received.floor(TICK);
         let usual_stamp = received.floor(MILLISECOND);
         let stamp = entry.stamp.unwrap_or(usual_stamp);
@@ -123,7 +135,8 @@ impl Record {
             | flag(entry.stamp.is_none(), REPEAT)
             | flag(entry.message.spelling == Spelling::Usual(Style::Node), NODE_STYLE)
             | flag(matches!(entry.message.spelling, Spelling::Verbatim(_)), VERBATIM)
-            | flag(stamp != usual_stamp, STAMP_MOVED);
+            | flag(stamp != usual_stamp, STAMP_MOVED)
+            | flag(entry.is_restored, RESTORED);
         let ticks = received.0 / TICK_NANOS - self.last_received().0 / TICK_NANOS;
         self.bytes.push(flags);
         put_signed(&mut self.bytes, ticks);
@@ -135,9 +148,9 @@ impl Record {
             Spelling::Verbatim(frame) => put_bytes(&mut self.bytes, frame),
             Spelling::Usual(_) => 0..0,
         };
-        if self.header.segment != 0 {
+        if self.header.segment.is_some() {
             let start = if self.is_empty() { received } else { self.header.span.start };
-            self.header.span = start..received;
+            self.header.span = start..received.just_after();
         }
         self.index.push(Slot { flags, received, stamp, body, frame });
     }
@@ -163,7 +176,12 @@ impl Record {
         Some(Slot { flags, received, stamp, body, frame })
     }
 
-    /// Reads uncompressed entries.
+    /// The uncompressed entries.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The reverse of `bytes`.
     pub fn parse(header: Header, bytes: Vec<u8>) -> Option<Self> {
         let mut record = Self { header, bytes, index: Vec::new() };
         let mut offset = 0;
@@ -186,10 +204,11 @@ fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) -> Range<usize> {
 impl Header {
     /// Ends the body, so that zstd's checksum also vouches for the row's other columns.
     fn seal(&self) -> [u8; 4] {
-        let numbers = [self.segment, self.position, self.span.start.0, self.span.end.0];
+        let [first, last] = first_and_last(&self.span);
+        let numbers = [self.segment.map_or(0, |id| id.0), self.position, first.0, last.0];
         let basis = self.basis.map_or(0, |basis| basis.0);
-        let texts = [&*self.stream.dataset, &self.stream.product];
-        checksum(&texts, numbers.into_iter().chain([basis])).to_le_bytes()
+        let (dataset, product) = self.stream.names();
+        checksum(&[dataset, product], numbers.into_iter().chain([basis])).to_le_bytes()
     }
 }
 
@@ -201,8 +220,8 @@ pub(super) fn checksum(texts: &[&str], numbers: impl IntoIterator<Item = i64>) -
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Effort {
-    /// For a record that will soon be merged.
+pub enum Effort {
+    /// For a record that will soon be merged, or thrown away.
     Quick,
     Lasting,
 }

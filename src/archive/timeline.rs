@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rangemap::RangeMap;
-use rusqlite::params;
 
-use super::{Archive, Reason, Role, Segment, State, Stream};
-use crate::bitflyer::{Feed, rest};
-use crate::market::{Span, Time};
+use super::connection::Archive;
+use super::coverage::State;
+use super::directory::Duty;
+use super::segment::Segment;
+use crate::market::{Dataset, EXECUTIONS_KEPT, Gap, Reason, Span, Stream, Time, hull, overlap};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Mark {
@@ -19,94 +20,86 @@ enum Mark {
     Gap(Reason),
 }
 
-/// One stream over one span. Spans here are half-open, and a covered one includes its last message.
+/// One stream over one span.
 pub struct Timeline {
     marks: RangeMap<Time, Mark>,
+    span: Span,
     segments: Vec<Segment>,
 }
 
 impl Archive {
     pub fn timeline(&self, stream: &Stream, span: &Span, now: Time) -> Result<Timeline> {
-        let mut timeline = Timeline { marks: RangeMap::new(), segments: Vec::new() };
-        match stream.feed() {
-            Some(Feed::Board | Feed::Ticker) => {
-                timeline.segments = self.segments(stream, span)?;
-                let earlier = self.covered_before(stream, span.start)?;
-                timeline.mark_segments(earlier.as_ref(), self.directory.is_locked(Role::Recorder));
-            }
-            feed => {
+        let mut timeline =
+            Timeline { marks: RangeMap::new(), span: span.clone(), segments: Vec::new() };
+        self.at_one_instant(|| {
+            if stream.dataset.is_spliced() {
+                // A gap at the start takes its reason from a segment before it.
+                let start = self.last_covering_start(stream, span.start)?.unwrap_or(span.start);
+                timeline.segments = self.segments(stream, &(start..span.end))?;
+                let is_open = timeline.segments.iter().any(|segment| segment.ended.is_none());
+                timeline.mark_segments(is_open && self.directory().is_locked(Duty::Recorder));
+            } else {
                 timeline.mark(Time::ALWAYS, Mark::Gap(Reason::NotFetched));
-                if feed == Some(Feed::Executions) {
-                    timeline
-                        .mark(Time::MIN..now - rest::EXECUTIONS_KEPT, Mark::Gap(Reason::Expired));
-                }
             }
-        }
-        for (range, state) in self.coverage(stream, span.start.0..span.end.0)? {
-            let mark = match state {
-                State::Have | State::Empty => Mark::Have(None),
-                State::Expired => Mark::Gap(Reason::Expired),
-                State::Pruned => Mark::Gap(Reason::Pruned),
-                State::Damaged => Mark::Gap(Reason::Damaged),
-            };
-            timeline.mark(Time(range.start)..Time(range.end), mark);
-        }
-        for outside in [Time::MIN..span.start, span.end..Time::MAX] {
-            if !outside.is_empty() {
-                timeline.marks.remove(outside);
+            if stream.dataset == Dataset::Executions {
+                timeline.mark(Time::MIN..now - EXECUTIONS_KEPT, Mark::Gap(Reason::Expired));
             }
-        }
+            for (span, state) in self.coverage(stream, span)? {
+                let mark = match state {
+                    State::Have | State::Empty => Mark::Have(None),
+                    State::Expired => Mark::Gap(Reason::Expired),
+                    State::Unreadable => Mark::Gap(Reason::Unreadable),
+                    State::Pruned => Mark::Gap(Reason::Pruned),
+                    State::Damaged => Mark::Gap(Reason::Damaged),
+                };
+                timeline.mark(span, mark);
+            }
+            Ok(())
+        })?;
         Ok(timeline)
     }
 
-    /// From the first to just after the last instant that the archive knows anything about.
+    /// From the first to the last instant that the archive knows anything about.
     pub fn extent(&self, stream: &Stream) -> Result<Option<Span>> {
-        let extent = self.first(
-            "SELECT min(start), max(end) FROM (
-                 SELECT start, end + 1 AS end FROM segments WHERE dataset = ?1 AND product = ?2
-                 UNION ALL SELECT low, high FROM coverage WHERE dataset = ?1 AND product = ?2)",
-            params![stream.dataset, stream.product],
-            |row| <(Option<Time>, Option<Time>)>::try_from(row),
-        )?;
-        Ok(extent.and_then(|(start, end)| Some(start?..end?)))
+        let extents = [self.segment_extent(stream)?, self.coverage_extent(stream)?];
+        Ok(extents.into_iter().flatten().reduce(|one, other| hull(Some(one), other)))
     }
 }
 
 impl Timeline {
     fn mark(&mut self, span: Span, mark: Mark) {
-        if !span.is_empty() {
+        if let Some(span) = overlap(&span, &self.span) {
             self.marks.insert(span, mark);
         }
     }
 
     /// A gap takes its reason from the coverage that ended last before it.
-    fn mark_segments(&mut self, earlier: Option<&Segment>, is_recording: bool) {
-        let covered = |segment: &Segment| {
-            segment.covered.as_ref().map(|covered| covered.start..covered.end.just_after())
-        };
-        let after = |segment: &Segment| match segment.ended {
-            Some(reason) => Mark::Gap(reason),
-            None if is_recording => Mark::Arriving,
-            None => Mark::Gap(Reason::Crashed),
-        };
-        let ends = earlier.into_iter().chain(&self.segments);
-        let mut ends: Vec<_> =
-            ends.filter_map(|segment| Some((covered(segment)?.end, after(segment)))).collect();
-        ends.sort_by_key(|&(end, _)| end);
-        self.mark(Time::ALWAYS, Mark::Gap(Reason::NotRecorded));
-        for (end, mark) in ends {
-            self.mark(end..Time::MAX, mark);
+    fn mark_segments(&mut self, is_recording: bool) {
+        let mut ends = vec![(Time::MIN, Mark::Gap(Reason::NotRecorded))];
+        let mut covers = Vec::new();
+        for (index, segment) in self.segments.iter().enumerate() {
+            covers.extend(segment.covered().map(|span| (span, index)));
+            ends.extend(segment.withdrawn().map(|(hole, reason)| (hole.start, Mark::Gap(reason))));
+            let Some(reach) = &segment.reach else { continue };
+            let after = match segment.ended {
+                _ if segment.withdrawn().any(|(hole, _)| hole.end == reach.end) => continue,
+                Some(reason) => Mark::Gap(reason),
+                None if is_recording => Mark::Arriving,
+                None => Mark::Gap(Reason::Crashed),
+            };
+            ends.push((reach.end, after));
         }
-        let covers = self.segments.iter().enumerate();
-        let mut covers: Vec<_> =
-            covers.filter_map(|(index, segment)| Some((covered(segment)?, index))).collect();
+        ends.sort_by_key(|&(end, _)| end);
+        for (index, &(end, mark)) in ends.iter().enumerate() {
+            self.mark(end..ends.get(index + 1).map_or(Time::MAX, |&(next, _)| next), mark);
+        }
         covers.sort_by_key(|(span, _)| (span.start, span.end));
         for (span, index) in covers {
             self.mark(span, Mark::Have(Some(index)));
         }
     }
 
-    pub fn gaps(&self) -> impl Iterator<Item = (Span, Reason)> {
+    pub fn gaps(&self) -> impl Iterator<Item = Gap> {
         self.marks.iter().filter_map(|(span, mark)| match mark {
             Mark::Gap(reason) => Some((span.clone(), *reason)),
             _ => None,
@@ -120,6 +113,10 @@ impl Timeline {
             Mark::Have(index) => Some((span.clone(), index.map(|index| &self.segments[index]))),
             _ => None,
         })
+    }
+
+    pub fn is_covered(&self, time: Time) -> bool {
+        matches!(self.marks.get(&time), Some(Mark::Have(_)))
     }
 
     /// How much of `span` is covered, and the reason for its longest gap.
@@ -158,7 +155,6 @@ impl Timeline {
             }
             latest = latest.filter(|other| other.span.end > segment.span.end).or(Some(segment));
         }
-        overlaps.retain(|span| !span.is_empty());
-        overlaps
+        overlaps.iter().filter_map(|span| overlap(span, &self.span)).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! A table that is declared in the config: fills its templates and finds the rows in its replies.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -12,25 +13,25 @@ use super::grid::start_of;
 use super::planner::Ways;
 use super::source::{Budget, Call};
 use super::table::{Dialect, Layout, Table};
-use crate::archive::{ANY_PRODUCT, Row, Rows};
-use crate::config;
+use crate::archive::{Row, Rows};
+use crate::config::DeclaredSource;
 use crate::http::{self, Reply, Secret};
-use crate::market::{Span, Time};
+use crate::market::{Dataset, Stream, Time};
 
 /// A minute, and a margin for a request that reaches the server late.
 const WINDOW: Duration = Duration::from_secs(62);
 
 type Fields<'a> = IndexMap<String, &'a RawValue>;
 
-struct Declared(config::Source);
+struct Declared(DeclaredSource);
 
-pub fn table(name: &str, source: &config::Source) -> Result<Table> {
+pub fn table(name: &str, source: &DeclaredSource) -> Result<Table> {
     let urls =
         [&source.by_symbol, &source.by_time].into_iter().flatten().map(|template| &*template.url);
     let (weekdays, dates) =
         (source.closed_weekdays.clone(), HashSet::<_>::from_iter(source.closed_dates.clone()));
     let layout = Layout {
-        dataset: name.into(),
+        dataset: Dataset::named(name),
         budget: Budget {
             name: format!("source {name}"),
             requests: source.requests_per_minute,
@@ -56,7 +57,7 @@ pub fn table(name: &str, source: &config::Source) -> Result<Table> {
     Table::new(layout, Box::new(Declared(source.clone())))
 }
 
-fn symbols(source: &config::Source) -> Result<Vec<(String, Time)>> {
+fn symbols(source: &DeclaredSource) -> Result<Vec<(String, Time)>> {
     let read = |path| {
         std::fs::read_to_string(path)
             .with_context(|| format!("cannot read {}", std::path::Path::display(path)))
@@ -71,7 +72,7 @@ fn symbols(source: &config::Source) -> Result<Vec<(String, Time)>> {
         }
         let is_odd = |letter: char| letter.is_control() || matches!(letter, '\\' | '"' | ',');
         ensure!(
-            symbol != ANY_PRODUCT && !symbol.contains(is_odd),
+            Stream::named("", symbol).product().is_some() && !symbol.contains(is_odd),
             "`{}` is not one symbol",
             symbol.escape_debug()
         );
@@ -169,13 +170,13 @@ impl Declared {
 }
 
 impl Dialect for Declared {
-    fn call(&self, symbol: Option<&str>, times: Span) -> Result<Call> {
+    fn call(&self, symbol: Option<&str>, times: RangeInclusive<Time>) -> Result<Call> {
         let source = &self.0;
         let template = if symbol.is_some() { &source.by_symbol } else { &source.by_time };
         let template = template.as_ref().expect("the planner uses only declared ways");
         let (from, to) = (
-            source.time_format.write(times.start, &source.time_zone)?,
-            source.time_format.write(times.end, &source.time_zone)?,
+            source.time_format.write(*times.start(), &source.time_zone)?,
+            source.time_format.write(*times.end(), &source.time_zone)?,
         );
         let secret = self.secret()?;
         let values = [

@@ -4,17 +4,17 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::value::RawValue;
+use anyhow::{Result, ensure};
+use rangemap::RangeSet;
 
 use super::exchange::{self, Exchange};
+use super::execution_rows::ExecutionRows;
 use super::planner::holes;
 use super::source::{Answer, Budget, Call, Progress, Source, Wanted};
-use crate::archive::{Archive, State, Stream};
-use crate::bitflyer::rest::{self, EXECUTIONS_KEPT, PAGE_ROWS, Refusal};
-use crate::bitflyer::{Execution, Feed, Kind, Message};
+use crate::archive::{Archive, Entry, State, Transaction};
+use crate::bitflyer::rest::{self, PAGE_ROWS, Refusal};
 use crate::http;
-use crate::market::{Product, Span, Time};
+use crate::market::{Dataset, EXECUTIONS_KEPT, Product, Span, Stream, Time};
 
 /// REST may show an execution this much later than it happened.
 const SETTLES_AFTER: Duration = Duration::from_secs(5);
@@ -40,6 +40,8 @@ pub struct Page {
     cutoff: Time,
     /// Whether the request names the hole's lower end, so that a short page closes the hole.
     is_bounded: bool,
+    /// Whether the hole may be that of rows which could not be read before.
+    is_retry: bool,
     count: usize,
     edge: Edge,
     page_time: Duration,
@@ -60,8 +62,8 @@ enum Edge {
 impl Source for Executions {
     type Request = Page;
 
-    fn dataset(&self) -> &str {
-        Feed::Executions.name()
+    fn dataset(&self) -> Dataset {
+        Dataset::Executions
     }
 
     /// A long backfill leaves room for the uncut boards, which cannot be fetched later.
@@ -86,8 +88,7 @@ impl Source for Executions {
             if wanted.behind_live.is_zero() { Time::MAX } else { now - wanted.behind_live };
         let mut pages = Vec::new();
         for product in self.0.products(wanted) {
-            let coverage =
-                archive.coverage(&Stream::execution_ids(product.as_str()), 0..i64::MAX)?;
+            let coverage = archive.id_coverage(product.as_str())?;
             let is_settled = |(_, state): &(_, State)| {
                 !(wanted.retry_empty && matches!(state, State::Empty | State::Expired))
             };
@@ -96,12 +97,13 @@ impl Source for Executions {
             for ids in holes(0..i64::MAX, &covered) {
                 let since =
                     archive.execution_time_below(product.as_str(), ids.start)?.unwrap_or(Time::MIN);
-                let above = archive.execution_from(product.as_str(), ids.end)?;
-                let until = above.map_or(cutoff.min(now - SETTLES_AFTER), |(_, time)| time);
+                let above = archive.execution_time_from(product.as_str(), ids.end)?;
+                let until = above.unwrap_or(cutoff.min(now - SETTLES_AFTER));
                 if since < wanted.span.end && (until >= wanted.span.start || ids.end == i64::MAX) {
                     pages.push(Page {
                         product: product.clone(),
                         is_bounded: since > now - EXECUTIONS_KEPT + EXPIRY_MARGIN,
+                        is_retry: wanted.retry_empty && above.is_some(),
                         ids,
                         times: since..until,
                         wanted_from: wanted.span.start,
@@ -127,14 +129,14 @@ impl Source for Executions {
 
     fn absorb(
         &mut self,
-        archive: &Archive,
+        transaction: &Transaction,
         page: &Page,
         answer: &Answer,
     ) -> Result<Progress<Page>> {
         let page =
-            &Page { times: page.times.start..page.times.end.min(answer.received), ..page.clone() };
+            &Page { times: page.times.start..page.times.end.min(answer.as_of), ..page.clone() };
         match exchange::body(&answer.reply) {
-            Ok(body) => page.take_rows(archive, body, answer.received),
+            Ok(body) => page.take_rows(transaction, ExecutionRows::parse(body)?, answer),
             Err(error)
                 if error
                     .downcast_ref()
@@ -142,7 +144,7 @@ impl Source for Executions {
             {
                 Ok(Progress {
                     rows: 0,
-                    next: Vec::from_iter(page.meet_the_limit(archive, answer.received)?),
+                    next: Vec::from_iter(page.meet_the_limit(transaction, answer.as_of)?),
                 })
             }
             Err(error) => Err(error),
@@ -168,28 +170,41 @@ impl Page {
         self.times.start.max(self.wanted_from).max(self.oldest_kept)
     }
 
-    fn take_rows(&self, archive: &Archive, body: &[u8], received: Time) -> Result<Progress<Self>> {
-        let rows = Execution::parse_all(body).context("the page is not a list of executions")?;
-        ensure!(rows.iter().all(|row| row.id < self.ids.end), "the server ignored `before`");
-        let too_new = rows.iter().filter(|row| row.exec_date > self.cutoff).map(|row| row.id).min();
-        let past_newest = || rows.iter().map(|row| row.id + 1).max().unwrap_or(self.ids.start);
-        let top = too_new
-            .unwrap_or_else(|| if self.ids.end == i64::MAX { past_newest() } else { self.ids.end });
-        let stored = self.store(archive, body, &rows, top, received)?;
+    fn take_rows(
+        &self,
+        transaction: &Transaction,
+        rows: ExecutionRows,
+        answer: &Answer,
+    ) -> Result<Progress<Self>> {
+        let readable = || rows.readable.iter().map(|(row, _)| row);
+        ensure!(readable().all(|row| row.id < self.ids.end), "the server ignored `before`");
+        ensure!(rows.unreadable.len() < PAGE_ROWS, "no row of the page is an execution");
+        let too_new = readable().filter(|row| row.exec_date > self.cutoff).map(|row| row.id).min();
+        let past_rows =
+            readable().map(|row| row.id + 1).chain(rows.unreadable.iter().map(|row| row.ids.end));
+        let past_newest = past_rows.filter(|&id| id < i64::MAX).fold(self.ids.start, i64::max);
+        let top =
+            too_new.unwrap_or(if self.ids.end == i64::MAX { past_newest } else { self.ids.end });
+        let taken: Vec<_> =
+            rows.readable.iter().filter(|(row, _)| row.id < top).map(|(_, text)| text).collect();
+        let json = serde_json::to_vec(&taken)?;
+        let stored = transaction
+            .add_executions(self.product.as_str(), Entry::reply(answer.received, &json))?;
 
-        let Some(lowest) = rows.iter().min_by_key(|row| row.id) else {
-            let state = if self.is_bounded { State::Have } else { State::Empty };
-            return self
-                .close(archive, top, state, received)
-                .map(|()| Progress { rows: 0, next: Vec::new() });
-        };
         let is_short = rows.len() < self.count;
+        let cover =
+            |ids, since, state| self.cover(transaction, ids, since, state, Some((&rows, answer)));
+        let Some(lowest) = readable().min_by_key(|row| row.id) else {
+            let state = if self.is_bounded { State::Have } else { State::Empty };
+            cover(self.ids.start..top, self.kept_from(answer.as_of), state)?;
+            return Ok(Progress { rows: 0, next: Vec::new() });
+        };
         if lowest.id <= self.ids.start || (is_short && self.is_bounded) {
-            self.cover(archive, self.ids.start..top, self.times.start, State::Have)?;
+            cover(self.ids.start..top, self.times.start, State::Have)?;
             return Ok(Progress { rows: stored, next: Vec::new() });
         }
         let until = lowest.exec_date.floor(MILLISECOND).min(self.times.end);
-        self.cover(archive, lowest.id..top, until, State::Have)?;
+        cover(lowest.id..top, until, State::Have)?;
         let (count, edge) = match self.edge {
             Edge::Probing => (PAGE_ROWS / 2, Edge::Narrowing),
             Edge::Narrowing => (self.count.div_ceil(2), Edge::Narrowing),
@@ -210,64 +225,74 @@ impl Page {
         })
     }
 
-    /// Stores the rows below `top` that are new. Returns how many they were.
-    fn store(
-        &self,
-        archive: &Archive,
-        body: &[u8],
-        rows: &[Execution],
-        top: i64,
-        received: Time,
-    ) -> Result<usize> {
-        let texts: Vec<&RawValue> = serde_json::from_slice(body)?;
-        let taken: Vec<_> = texts
-            .into_iter()
-            .zip(rows)
-            .filter(|(_, row)| row.id < top)
-            .map(|(text, _)| text)
-            .collect();
-        let message = Message::text(Kind::Reply, serde_json::to_vec(&taken)?);
-        let new = archive.claim_executions(self.product.as_str(), message)?;
-        let Some(message) = new.message else { return Ok(0) };
-        archive.add_reply(
-            &Stream::of(Feed::Executions, &self.product),
-            new.about,
-            received,
-            &message.body,
-        )?;
-        Ok(new.count)
-    }
-
-    fn meet_the_limit(&self, archive: &Archive, received: Time) -> Result<Option<Self>> {
+    fn meet_the_limit(&self, transaction: &Transaction, now: Time) -> Result<Option<Self>> {
         let (count, edge) = match self.edge {
             _ if self.is_bounded => return Ok(Some(Self { is_bounded: false, ..self.clone() })),
             Edge::Unseen => (1, Edge::Probing),
             Edge::Narrowing if self.count > 1 => (self.count.div_ceil(2), Edge::Narrowing),
             _ => {
                 let top = if self.ids.end == i64::MAX { self.ids.start } else { self.ids.end };
-                return self.close(archive, top, State::Expired, received).map(|()| None);
+                return self
+                    .cover(
+                        transaction,
+                        self.ids.start..top,
+                        self.kept_from(now),
+                        State::Expired,
+                        None,
+                    )
+                    .map(|()| None);
             }
         };
         Ok(Some(Self { count, edge, ..self.clone() }))
     }
 
-    /// The server has no more rows in this hole. That says nothing about times that it has dropped.
-    fn close(&self, archive: &Archive, top: i64, state: State, received: Time) -> Result<()> {
-        self.cover(
-            archive,
-            self.ids.start..top,
-            self.times.start.max(received - EXECUTIONS_KEPT),
-            state,
-        )
+    /// That the server has no more rows in this hole says nothing about times that it has dropped.
+    fn kept_from(&self, now: Time) -> Time {
+        self.times.start.max(now - EXECUTIONS_KEPT)
     }
 
-    fn cover(&self, archive: &Archive, ids: Range<i64>, since: Time, state: State) -> Result<()> {
-        archive.cover(&Stream::execution_ids(self.product.as_str()), ids, state)?;
-        let since = if since == Time::MIN { self.oldest_wanted() } else { since };
-        archive.cover_time(
-            &Stream::of(Feed::Executions, &self.product),
-            &(since..self.times.end),
-            state,
-        )
+    /// Covers the ids and their times, apart from the rows of the `page` that cannot be read.
+    fn cover(
+        &self,
+        transaction: &Transaction,
+        ids: Range<i64>,
+        since: Time,
+        state: State,
+        page: Option<(&ExecutionRows, &Answer)>,
+    ) -> Result<()> {
+        let (product, stream) =
+            (self.product.as_str(), Stream::new(Dataset::Executions, &self.product));
+        let times = if since == Time::MIN { self.oldest_wanted() } else { since }..self.times.end;
+        if self.is_retry && state == State::Have {
+            transaction.uncover(
+                &stream,
+                &(times.start..times.end.just_after()),
+                State::Unreadable,
+            )?;
+        }
+        let mut unreadable = RangeSet::new();
+        if let Some((rows, answer)) = page {
+            // Those below `ids` come again with the next page.
+            for row in rows
+                .unreadable
+                .iter()
+                .filter(|row| row.ids.end > ids.start && row.ids.start <= ids.end)
+            {
+                let latest = if self.ids.end == i64::MAX { answer.as_of } else { times.end };
+                let gap = row.times.start.max(times.start)..row.times.end.min(latest.just_after());
+                transaction.cover(&stream, &gap, State::Unreadable)?;
+                let own = row.ids.start.max(ids.start)..row.ids.end.min(ids.end);
+                if !own.is_empty() {
+                    row.keep(transaction, answer.received)?;
+                    unreadable.insert(own);
+                }
+            }
+        }
+        // As if there were nothing, so that `--retry-empty` asks again.
+        unreadable
+            .iter()
+            .try_for_each(|ids| transaction.cover_ids(product, ids.clone(), State::Empty))?;
+        unreadable.gaps(&ids).try_for_each(|ids| transaction.cover_ids(product, ids, state))?;
+        transaction.cover(&stream, &times, state)
     }
 }

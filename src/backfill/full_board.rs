@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 
 use super::exchange::{self, Exchange};
 use super::source::{Answer, Budget, Call, Progress, Source, Wanted};
-use crate::archive::{Archive, FULL_BOARD, State, Stream};
+use crate::archive::{Archive, Entry, State, Transaction};
 use crate::bitflyer::rest;
 use crate::http;
-use crate::market::{Product, Time};
+use crate::market::{Dataset, Product, Stream, Time};
 
 const EVERY: Duration = Duration::from_secs(300);
 
@@ -18,8 +18,8 @@ pub struct FullBoard(pub Exchange);
 impl Source for FullBoard {
     type Request = Product;
 
-    fn dataset(&self) -> &str {
-        FULL_BOARD
+    fn dataset(&self) -> Dataset {
+        Dataset::FullBoard
     }
 
     fn budget(&self) -> Budget {
@@ -38,9 +38,11 @@ impl Source for FullBoard {
         let mut due = Vec::new();
         for product in self.0.products(wanted) {
             let is_fresh = !archive
-                .replies(&Stream::new(FULL_BOARD, &product), &(now - EVERY / 2..now))?
+                .replies(&Stream::new(Dataset::FullBoard, &product), &(now - EVERY / 2..now))?
                 .is_empty();
-            due.extend((!is_fresh && wanted.span.contains(&now)).then_some(product));
+            if !is_fresh && wanted.span.contains(&now) {
+                due.push(product);
+            }
         }
         Ok(due)
     }
@@ -51,18 +53,18 @@ impl Source for FullBoard {
 
     fn absorb(
         &mut self,
-        archive: &Archive,
+        transaction: &Transaction,
         product: &Product,
         answer: &Answer,
     ) -> Result<Progress<Product>> {
         let body = exchange::body(&answer.reply)?;
         let board = rest::parse_board(body).context("the reply is not a board")?;
-        let (stream, now) = (Stream::new(FULL_BOARD, product), answer.received);
+        let (stream, now) = (Stream::new(Dataset::FullBoard, product), answer.received);
         // The time between two samples counts as covered unless one was missed.
-        let previous = archive.replies(&stream, &(now - 2 * EVERY..now))?.pop();
-        archive.add_reply(&stream, now..now, now, body)?;
-        let since = previous.map_or(now, |(_, span)| span.start);
-        archive.cover_time(&stream, &(since..now.just_after()), State::Have)?;
+        let previous = transaction.replies(&stream, &(now - 2 * EVERY..now))?.pop();
+        transaction.add_reply(&stream, now.instant(), &Entry::reply(now, body))?;
+        let since = previous.map_or(now, |previous| previous.about.start);
+        transaction.cover(&stream, &(since..now.just_after()), State::Have)?;
         Ok(Progress { rows: board.levels().count(), next: Vec::new() })
     }
 

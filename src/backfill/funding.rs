@@ -1,5 +1,6 @@
 //! bitFlyer's funding rates, as a table with a row every eight hours.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,10 +11,10 @@ use super::exchange::{self, Exchange};
 use super::planner::Ways;
 use super::source::Call;
 use super::table::{Dialect, Layout, Table};
-use crate::archive::{FUNDING_RATE, Row, Rows};
+use crate::archive::{Row, Rows};
 use crate::bitflyer::rest::{self, FUNDED_PRODUCT, FUNDING_PERIOD, FUNDING_SINCE, PAGE_ROWS};
 use crate::http::Reply;
-use crate::market::{Span, Time};
+use crate::market::{Dataset, Time};
 
 /// Which date the bounds filter, and whether inclusively, is unknown. So more is asked for.
 const PADDING_PERIODS: u32 = 2;
@@ -23,7 +24,7 @@ struct Funding(Exchange);
 pub fn table(exchange: Exchange) -> Result<Table> {
     let reach = (PAGE_ROWS - 2 * PADDING_PERIODS as usize - 2) as i64;
     let layout = Layout {
-        dataset: FUNDING_RATE.into(),
+        dataset: Dataset::FundingRate,
         budget: exchange.budget.clone(),
         client: exchange.client.clone(),
         symbols: vec![(FUNDED_PRODUCT.into(), FUNDING_SINCE)],
@@ -40,12 +41,12 @@ pub fn table(exchange: Exchange) -> Result<Table> {
 }
 
 impl Dialect for Funding {
-    fn call(&self, _: Option<&str>, times: Span) -> Result<Call> {
+    fn call(&self, _: Option<&str>, times: RangeInclusive<Time>) -> Result<Call> {
         let padding = PADDING_PERIODS * FUNDING_PERIOD;
         Ok(self.0.get(&rest::funding_path(
             FUNDED_PRODUCT,
-            times.start - padding,
-            times.end + padding,
+            *times.start() - padding,
+            *times.end() + padding,
         )))
     }
 

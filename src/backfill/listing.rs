@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 
 use super::exchange::{self, Exchange};
 use crate::archive::Archive;
-use crate::bitflyer::rest::{MARKET_LISTS, Market};
+use crate::bitflyer::rest::{ListedProduct, MARKET_LISTS};
 use crate::config::Config;
-use crate::http;
-use crate::market::{Span, Time};
+use crate::http::{self, ServerTime};
+use crate::market::{Time, Uptime};
 
 pub const EVERY: Duration = Duration::from_secs(3600);
 
@@ -22,12 +22,11 @@ impl Listing {
 
     /// The configured products that no list has, and the codes that the lists do have.
     ///
-    /// The requests count against the budget in `archive`. `see_date` gets each reply's `Date`
-    /// header and the monotonic time that the request took.
+    /// The requests count against the budget in `archive`. `see_time` hears of each reply.
     pub fn unlisted(
         &self,
         archive: Option<&Archive>,
-        mut see_date: impl FnMut(Time, Span),
+        mut see_time: impl FnMut(ServerTime),
     ) -> Result<(Vec<String>, Vec<String>)> {
         let Exchange { client, budget, products, .. } = &self.0;
         let (mut unlisted, mut listed): (Vec<_>, Vec<_>) =
@@ -40,13 +39,11 @@ impl Listing {
                 wait.transpose()?.flatten().is_none(),
                 "the request budget is spent for now"
             );
-            let (url, asked) = (self.0.get(path).url, Time::monotonic());
+            let (url, asked) = (self.0.get(path).url, Uptime::now());
             let reply =
                 client.send(&url, &[], None).with_context(|| format!("{url} cannot be reached"))?;
-            http::date(&reply.headers)
-                .into_iter()
-                .for_each(|date| see_date(date, asked..Time::monotonic()));
-            let markets: Vec<Market> = serde_json::from_slice(exchange::body(&reply)?)
+            see_time(ServerTime::of_reply(&reply, asked));
+            let markets: Vec<ListedProduct> = serde_json::from_slice(exchange::body(&reply)?)
                 .context("the reply is not a market list")?;
             listed.extend(markets.iter().map(|market| http::quote(&market.product_code, None)));
             unlisted.retain(|product| !listed.contains(product));

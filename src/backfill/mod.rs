@@ -3,6 +3,7 @@
 
 mod declared;
 mod exchange;
+mod execution_rows;
 mod executions;
 mod full_board;
 mod funding;
@@ -13,38 +14,39 @@ mod runner;
 mod source;
 mod table;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 pub use runner::{Job, Tally};
 pub use source::Wanted;
 
-use crate::archive::{FULL_BOARD, FUNDING_RATE};
-use crate::bitflyer::{Feed, rest};
+use crate::bitflyer::rest;
 use crate::config::Config;
+use crate::market::Dataset;
 
 /// The datasets that can be fetched, each with whether this config calls for it.
-pub fn datasets(config: &Config) -> Vec<(&str, bool)> {
+pub fn datasets(config: &Config) -> Vec<(Dataset, bool)> {
     let is_funded = config.products.iter().any(|product| product.as_str() == rest::FUNDED_PRODUCT);
     let own = [
-        (FULL_BOARD, config.records(Feed::Board)),
-        (Feed::Executions.name(), config.records(Feed::Executions)),
-        (FUNDING_RATE, is_funded),
+        (Dataset::FullBoard, config.records(&Dataset::Board)),
+        (Dataset::Executions, config.records(&Dataset::Executions)),
+        (Dataset::FundingRate, is_funded),
     ];
-    own.into_iter().chain(config.sources.keys().map(|name| (&**name, true))).collect()
+    own.into_iter().chain(config.sources.keys().map(|name| (Dataset::named(name), true))).collect()
 }
 
 /// Makes the jobs for `datasets`. bitFlyer's share their connections.
-pub fn jobs<'a>(
+pub fn jobs(
     config: &Config,
-    datasets: impl IntoIterator<Item = &'a str>,
+    datasets: impl IntoIterator<Item = Dataset>,
 ) -> Vec<Result<Box<dyn Job>>> {
     let exchange = exchange::Exchange::new(config);
-    let job = |dataset| -> Result<Box<dyn Job>> {
-        Ok(match (dataset, config.sources.get(dataset)) {
-            (_, Some(source)) => Box::new(declared::table(dataset, source)?),
-            (FULL_BOARD, _) => Box::new(full_board::FullBoard(exchange.clone())),
-            (FUNDING_RATE, _) => Box::new(funding::table(exchange.clone())?),
-            _ => Box::new(executions::Executions(exchange.clone())),
+    let job = |dataset: Dataset| -> Result<Box<dyn Job>> {
+        Ok(match (&dataset, config.sources.get(dataset.name())) {
+            (_, Some(source)) => Box::new(declared::table(dataset.name(), source)?),
+            (Dataset::FullBoard, _) => Box::new(full_board::FullBoard(exchange.clone())),
+            (Dataset::FundingRate, _) => Box::new(funding::table(exchange.clone())?),
+            (Dataset::Executions, _) => Box::new(executions::Executions(exchange.clone())),
+            _ => bail!("{dataset} cannot be fetched"),
         })
     };
     datasets.into_iter().map(job).collect()

@@ -109,7 +109,9 @@ fn by_symbol(missing: &[Vec<Slots>], by_time: &[Slots], reach: i64, mut each: im
                 open = Some(start..hole.start);
             }
         }
-        open.into_iter().for_each(|slots| each(Ask::BySymbol { symbol, slots }));
+        if let Some(slots) = open {
+            each(Ask::BySymbol { symbol, slots });
+        }
     }
 }
 

@@ -9,16 +9,17 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::source::{Answer, Call, Hopeless, KeepAway, Source, Wanted};
 use crate::archive::Archive;
+use crate::backoff::Backoff;
 use crate::http::{self, Reply};
-use crate::market::Time;
+use crate::market::{Dataset, Time, Uptime};
 
 const IN_FLIGHT: usize = 4;
 const ATTEMPTS: u32 = 4;
 /// This many failures in a row mean that the source is down, not that a request is bad.
 const FAILURES_IN_A_ROW: u32 = 8;
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(2));
 /// How often the observer is asked whether to go on.
-const BEAT: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_millis(500);
 /// With this few of the address's requests left, the rest belong to the user's other programs.
 const RESERVED_REQUESTS: u64 = 50;
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(3);
@@ -36,7 +37,7 @@ pub struct Tally {
 
 /// A source, with the type of its requests hidden.
 pub trait Job: Send {
-    fn dataset(&self) -> &str;
+    fn dataset(&self) -> Dataset;
     fn sweep_every(&self) -> Duration;
     fn knows(&self, product: &str) -> bool;
     /// Each planned request in words, with the number that it is expected to lead to.
@@ -51,7 +52,7 @@ pub trait Job: Send {
 }
 
 impl<S: Source<Request: Send + 'static> + Send> Job for S {
-    fn dataset(&self) -> &str {
+    fn dataset(&self) -> Dataset {
         Source::dataset(self)
     }
 
@@ -64,7 +65,7 @@ impl<S: Source<Request: Send + 'static> + Send> Job for S {
     }
 
     fn preview(&mut self, archive: &Archive, wanted: &Wanted) -> Result<Vec<(String, u64)>> {
-        let plan = self.plan(archive, wanted, Time::now())?;
+        let plan = self.plan(archive, wanted, archive.true_now()?)?;
         Ok(plan
             .iter()
             .map(|request| (self.describe(request), self.expected_requests(request)))
@@ -78,7 +79,7 @@ impl<S: Source<Request: Send + 'static> + Send> Job for S {
         go_on: &mut dyn FnMut(&Tally) -> bool,
     ) -> Result<Tally> {
         let (answers, inbox) = crossbeam_channel::unbounded();
-        let mut run = Run {
+        let mut fetcher = Fetcher {
             source: self,
             archive,
             queue: VecDeque::new(),
@@ -86,23 +87,23 @@ impl<S: Source<Request: Send + 'static> + Send> Job for S {
             inbox,
             in_flight: 0,
             failures: 0,
-            not_before: Time::MIN,
+            not_before: Uptime::BOOT,
             tally: Tally::default(),
         };
         loop {
-            let plan = run.source.plan(archive, wanted, Time::now())?;
-            run.enqueue(plan);
-            if !run.drain(go_on)? || !run.source.wants_another_plan() {
-                return Ok(run.tally);
+            let plan = fetcher.source.plan(archive, wanted, archive.true_now()?)?;
+            fetcher.enqueue(plan);
+            if !fetcher.drain(go_on)? || !fetcher.source.wants_another_plan() {
+                return Ok(fetcher.tally);
             }
         }
     }
 }
 
-/// A request and how often it has failed.
-type Attempt<R> = (R, u32);
+/// A request, and its failures so far.
+type Attempt<R> = (R, Backoff);
 
-struct Run<'a, S: Source> {
+struct Fetcher<'a, S: Source> {
     source: &'a mut S,
     archive: &'a Archive,
     queue: VecDeque<Attempt<S::Request>>,
@@ -110,16 +111,16 @@ struct Run<'a, S: Source> {
     inbox: Receiver<(Attempt<S::Request>, Result<Answer>)>,
     in_flight: usize,
     failures: u32,
-    not_before: Time,
+    not_before: Uptime,
     tally: Tally,
 }
 
-impl<S: Source<Request: Send + 'static>> Run<'_, S> {
+impl<S: Source<Request: Send + 'static>> Fetcher<'_, S> {
     /// In front, so that an urgent hole is finished before the next is begun.
     fn enqueue(&mut self, requests: Vec<S::Request>) {
         for request in requests.into_iter().rev() {
             self.tally.expected_more += self.source.expected_requests(&request);
-            self.queue.push_front((request, 0));
+            self.queue.push_front((request, RETRY));
         }
     }
 
@@ -132,7 +133,7 @@ impl<S: Source<Request: Send + 'static>> Run<'_, S> {
                 self.launch()?;
             }
             let pause =
-                if self.tally.waiting.is_zero() { BEAT } else { self.tally.waiting.min(BEAT) };
+                if self.tally.waiting.is_zero() { POLL } else { self.tally.waiting.min(POLL) };
             if (self.in_flight > 0 || !is_stopping)
                 && let Ok((attempt, answer)) = self.inbox.recv_timeout(pause)
             {
@@ -148,7 +149,7 @@ impl<S: Source<Request: Send + 'static>> Run<'_, S> {
         while self.in_flight < if self.failures > 0 { 1 } else { IN_FLIGHT }
             && !self.queue.is_empty()
         {
-            self.tally.waiting = self.not_before.since(Time::monotonic());
+            self.tally.waiting = self.not_before.since(Uptime::now());
             if !self.tally.waiting.is_zero() {
                 break;
             }
@@ -156,15 +157,16 @@ impl<S: Source<Request: Send + 'static>> Run<'_, S> {
             if let Some(wait) =
                 self.archive.spend(&budget.name, budget.requests, budget.window, Time::now())?
             {
-                self.not_before = Time::monotonic() + wait;
+                self.not_before = Uptime::now() + wait;
                 continue;
             }
             let attempt = self.queue.pop_front().expect("the queue is not empty");
             let call = self.source.call(&attempt.0)?;
             let (client, answers) = (self.source.client().clone(), self.answers.clone());
+            let boot = Uptime::now().boot_if(self.archive.true_now()?);
             std::thread::Builder::new()
                 .name("fetch".into())
-                .spawn(move || answers.send((attempt, fetch(&client, &call))).ok())?;
+                .spawn(move || answers.send((attempt, fetch(&client, &call, boot))).ok())?;
             self.in_flight += 1;
         }
         Ok(())
@@ -172,7 +174,7 @@ impl<S: Source<Request: Send + 'static>> Run<'_, S> {
 
     fn land(
         &mut self,
-        (request, failed): Attempt<S::Request>,
+        (request, mut backoff): Attempt<S::Request>,
         answer: Result<Answer>,
     ) -> Result<()> {
         self.tally.requests += 1;
@@ -180,7 +182,7 @@ impl<S: Source<Request: Send + 'static>> Run<'_, S> {
             self.keep_away(pause)?;
         }
         let progress = answer.and_then(|answer| {
-            self.archive.write(|| self.source.absorb(self.archive, &request, &answer))
+            self.archive.write(|transaction| self.source.absorb(transaction, &request, &answer))
         });
         let error = match progress {
             Ok(progress) => {
@@ -192,36 +194,38 @@ impl<S: Source<Request: Send + 'static>> Run<'_, S> {
             Err(error) => error,
         };
         self.failures += 1;
-        self.not_before = self.not_before.max(Time::monotonic() + FIRST_PAUSE * (1 << failed));
+        self.not_before = self.not_before.max(Uptime::now() + backoff.fail());
         if let Some(KeepAway { pause, .. }) = error.downcast_ref() {
             self.keep_away(*pause)?;
         }
-        let gives_up = error.is::<Hopeless>() || failed + 1 == ATTEMPTS;
+        let gives_up = error.is::<Hopeless>() || backoff.failures() == ATTEMPTS;
         if gives_up || self.failures >= FAILURES_IN_A_ROW {
             self.tally.error = Some(format!("{}: {error:#}", self.source.describe(&request)));
         }
         if gives_up {
             self.tally.expected_more -= self.source.expected_requests(&request);
         } else {
-            self.queue.push_front((request, failed + 1));
+            self.queue.push_front((request, backoff));
         }
         Ok(())
     }
 
     fn keep_away(&self, pause: Duration) -> Result<()> {
-        self.archive
-            .write(|| self.archive.pause_budget(&self.source.budget().name, Time::now(), pause))
+        self.archive.write(|transaction| {
+            transaction.pause_budget(&self.source.budget().name, Time::now(), pause)
+        })
     }
 }
 
-fn fetch(client: &http::Client, call: &Call) -> Result<Answer> {
+fn fetch(client: &http::Client, call: &Call, boot: Time) -> Result<Answer> {
     let headers: Vec<_> = call.headers.iter().map(|(name, value)| (&**name, &**value)).collect();
-    let asked = Time::monotonic();
+    let asked = Uptime::now();
     let reply = client.send(&call.url, &headers, call.body.as_deref().map(str::as_bytes));
     let reply = reply.map_err(|error| anyhow!("the server cannot be reached: {error}"))?;
-    let (now, took) = (Time::now(), Time::monotonic().since(asked));
+    let (now, took) = (Uptime::now().after(boot), asked.elapsed());
     let is_off = |date: &Time| date.distance(now) > CLOCK_TOLERANCE + took;
-    Ok(Answer { received: http::date(&reply.headers).filter(is_off).unwrap_or(now), reply })
+    let as_of = http::date(&reply.headers).filter(is_off).unwrap_or(now);
+    Ok(Answer { received: now.max(as_of), as_of, reply })
 }
 
 /// How long the reply's headers ask the client to stay away.

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::archive::Archive;
+use crate::archive::{Archive, Transaction};
 use crate::http::{self, Reply};
-use crate::market::{Product, Span, Time};
+use crate::market::{Dataset, Product, Span, Time};
 
 /// A request rate, shared by all that use the same name.
 #[derive(Clone, Debug)]
@@ -48,8 +48,10 @@ pub struct Call {
 
 pub struct Answer {
     pub reply: Reply,
-    /// When it came, by the server's clock if the system's is wrong.
+    /// When it came. The server's `Date` corrects a clock that is behind.
     pub received: Time,
+    /// The time that it speaks for, which is earlier if a cache has kept it.
+    pub as_of: Time,
 }
 
 /// The rows that a reply brought, and the requests that it calls for.
@@ -74,7 +76,7 @@ pub struct KeepAway {
 pub trait Source {
     type Request;
 
-    fn dataset(&self) -> &str;
+    fn dataset(&self) -> Dataset;
     fn budget(&self) -> Budget;
     fn client(&self) -> &http::Client;
     /// How often the daemon looks for what is new.
@@ -84,10 +86,10 @@ pub trait Source {
     fn plan(&mut self, archive: &Archive, wanted: &Wanted, now: Time)
     -> Result<Vec<Self::Request>>;
     fn call(&self, request: &Self::Request) -> Result<Call>;
-    /// Stores a reply with its coverage. It runs in a transaction, which an error undoes.
+    /// Stores a reply with its coverage. An error undoes it all.
     fn absorb(
         &mut self,
-        archive: &Archive,
+        transaction: &Transaction,
         request: &Self::Request,
         answer: &Answer,
     ) -> Result<Progress<Self::Request>>;

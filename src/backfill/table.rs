@@ -2,6 +2,7 @@
 //! A row is stored when its slot first becomes `have`, and so only once.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -11,13 +12,13 @@ use jiff::tz::TimeZone;
 use super::grid::Grid;
 use super::planner::{self, Ask, Slots, Ways};
 use super::source::{Answer, Budget, Call, Hopeless, Progress, Source, Wanted};
-use crate::archive::{ANY_PRODUCT, Archive, Row, Rows, State, Stream};
+use crate::archive::{Archive, Entry, Row, Rows, State, Transaction};
 use crate::http::{self, Reply};
-use crate::market::{Span, Time};
+use crate::market::{Dataset, Span, Stream, Time};
 
 /// How a table describes itself.
 pub struct Layout {
-    pub dataset: String,
+    pub dataset: Dataset,
     pub budget: Budget,
     pub client: http::Client,
     /// Each with the time before which it has no rows.
@@ -36,7 +37,7 @@ pub struct Layout {
 /// How a table is asked, and how it answers.
 pub trait Dialect: Send {
     /// `times` holds the starts of the first and the last slot. Without a symbol they are one.
-    fn call(&self, symbol: Option<&str>, times: Span) -> Result<Call>;
+    fn call(&self, symbol: Option<&str>, times: RangeInclusive<Time>) -> Result<Call>;
     fn rows(&self, reply: &Reply, symbol: Option<&str>) -> Result<Rows>;
 }
 
@@ -63,7 +64,7 @@ impl Table {
     }
 
     fn stream(&self, symbol: usize) -> Stream {
-        Stream::new(&self.layout.dataset, &self.layout.symbols[symbol].0)
+        Stream::new(self.layout.dataset.clone(), &self.layout.symbols[symbol].0)
     }
 
     /// The slots that can hold a finished row by `now`.
@@ -85,7 +86,7 @@ impl Table {
     /// Covers a symbol's share of a reply, and returns the rows that are new.
     fn take(
         &self,
-        archive: &Archive,
+        transaction: &Transaction,
         symbol: usize,
         mut rows: Vec<Row>,
         empty: &Slots,
@@ -94,15 +95,15 @@ impl Table {
         rows.sort_by_key(|row| row.time);
         rows.dedup_by_key(|row| row.time);
         if let (Some(first), Some(last)) = (rows.first(), rows.last()) {
-            let known = archive.coverage(&stream, first.time.0..last.time.0)?;
-            rows.retain(|row| matches!(known.get(&row.time.0), None | Some(State::Empty)));
+            let known = transaction.coverage(&stream, &(first.time..last.time.just_after()))?;
+            rows.retain(|row| matches!(known.get(&row.time), None | Some(State::Empty)));
         }
         if !empty.is_empty() {
-            archive.cover_time(&stream, &grid.stretch(empty), State::Empty)?;
+            transaction.cover(&stream, &grid.stretch(empty), State::Empty)?;
         }
         let slots: Vec<i64> = rows.iter().map(|row| grid.slot_of(row.time)).collect();
         for run in slots.chunk_by(|slot, next| *next <= slot + 1) {
-            archive.cover_time(
+            transaction.cover(
                 &stream,
                 &grid.stretch(&(run[0]..run[run.len() - 1] + 1)),
                 State::Have,
@@ -121,8 +122,8 @@ impl Layout {
 impl Source for Table {
     type Request = Ask;
 
-    fn dataset(&self) -> &str {
-        &self.layout.dataset
+    fn dataset(&self) -> Dataset {
+        self.layout.dataset.clone()
     }
 
     fn budget(&self) -> Budget {
@@ -148,11 +149,11 @@ impl Source for Table {
             {
                 continue;
             }
-            let coverage = archive.coverage(&self.stream(symbol), i64::MIN..i64::MAX)?.into_iter();
+            let coverage = archive.coverage(&self.stream(symbol), &Time::ALWAYS)?.into_iter();
             let coverage =
                 coverage.filter(|(_, state)| !(wanted.retry_empty && *state == State::Empty));
-            let slots = |(range, _): (Slots, _)| {
-                grid.started_before(Time(range.start))..grid.started_before(Time(range.end))
+            let slots = |(span, _): (Span, _)| {
+                grid.started_before(span.start)..grid.started_before(span.end)
             };
             let start = grid.ended_by(wanted.span.start.max(*listed));
             missing[symbol] =
@@ -166,11 +167,16 @@ impl Source for Table {
 
     fn call(&self, ask: &Ask) -> Result<Call> {
         let (symbol, slots) = self.asked(ask);
-        let times = self.grid.span(slots.start).start..self.grid.span(slots.end - 1).start;
+        let times = self.grid.span(slots.start).start..=self.grid.span(slots.end - 1).start;
         self.dialect.call(symbol.map(|symbol| &*self.layout.symbols[symbol].0), times)
     }
 
-    fn absorb(&mut self, archive: &Archive, ask: &Ask, answer: &Answer) -> Result<Progress<Ask>> {
+    fn absorb(
+        &mut self,
+        transaction: &Transaction,
+        ask: &Ask,
+        answer: &Answer,
+    ) -> Result<Progress<Ask>> {
         let (symbol, slots) = self.asked(ask);
         let name = symbol.map(|symbol| &*self.layout.symbols[symbol].0);
         let Rows { keys, rows } = self.dialect.rows(&answer.reply, name)?;
@@ -191,9 +197,9 @@ impl Source for Table {
             _ => {}
         }
 
-        let finished = self.grid.stretch(
-            &(slots.start..slots.end.min(self.finished(answer.received)).max(slots.start)),
-        );
+        let finished = self
+            .grid
+            .stretch(&(slots.start..slots.end.min(self.finished(answer.as_of)).max(slots.start)));
         let everyone = symbol.map_or(0..self.layout.symbols.len(), |symbol| symbol..symbol + 1);
         let mut shares: BTreeMap<usize, Vec<Row>> =
             everyone.map(|symbol| (symbol, Vec::new())).collect();
@@ -205,25 +211,26 @@ impl Source for Table {
                 row.symbol
             );
             if let Some(share) =
-                share.filter(|_| finished.contains(&row.time) && row.time <= answer.received)
+                share.filter(|_| finished.contains(&row.time) && row.time <= answer.as_of)
             {
                 share.push(row);
             }
         }
-        let settled = self.grid.ended_by(answer.received - self.layout.settles_after);
+        let settled = self.grid.ended_by(answer.as_of - self.layout.settles_after);
         let empty = if is_full { 0..0 } else { slots.start..slots.end.min(settled) };
         let mut new = Vec::new();
         for (symbol, rows) in shares {
-            new.extend(self.take(archive, symbol, rows, &empty)?);
+            new.extend(self.take(transaction, symbol, rows, &empty)?);
         }
         let (count, times) = (new.len(), || new.iter().map(|row| row.time));
         if let Some((first, last)) = times().min().zip(times().max()) {
-            let stream = Stream::new(&self.layout.dataset, name.unwrap_or(ANY_PRODUCT));
-            archive.add_reply(
+            let stream = symbol
+                .map_or(Stream::without_product(self.dataset()), |symbol| self.stream(symbol));
+            let json = serde_json::to_vec(&Rows { keys, rows: new })?;
+            transaction.add_reply(
                 &stream,
-                first..last,
-                answer.received,
-                &serde_json::to_vec(&Rows { keys, rows: new })?,
+                first..last.just_after(),
+                &Entry::reply(answer.received, &json),
             )?;
         }
         Ok(Progress { rows: count, next: Vec::new() })

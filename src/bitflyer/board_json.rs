@@ -3,15 +3,7 @@
 //! `read` accepts a text only if `write` gives back the same bytes. Such a message is stored as its
 //! values alone. Any other goes to the general JSON parser, and its text is stored too.
 
-use crate::market::{Board, Decimal, Level};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Style {
-    /// `5867768.0`, `0.00000001`
-    Exchange,
-    /// `5867768`, `1e-8`
-    Node,
-}
+use crate::market::{Board, Decimal, Level, Style};
 
 /// JavaScript switches to an exponent below 0.000001.
 const NODE_EXPONENT_BELOW_UNITS: u64 = 100;

@@ -1,36 +1,6 @@
 //! The realtime channels and their names.
 
-use super::Kind;
-use crate::market::Product;
-
-/// What a user can choose to record. Each is one dataset of the archive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Feed {
-    Board,
-    Executions,
-    Ticker,
-}
-
-impl Feed {
-    pub const ALL: [Self; 3] = [Self::Board, Self::Executions, Self::Ticker];
-
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Board => "board",
-            Self::Executions => "executions",
-            Self::Ticker => "ticker",
-        }
-    }
-
-    pub fn channels(self) -> &'static [Channel] {
-        match self {
-            Self::Board => &[Channel::Snapshots, Channel::Diffs],
-            Self::Executions => &[Channel::Executions],
-            Self::Ticker => &[Channel::Ticker],
-        }
-    }
-}
+use crate::market::{Dataset, Kind, Product};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Channel {
@@ -64,20 +34,20 @@ impl Channel {
             .find_map(|channel| Some((channel, name.strip_prefix(channel.prefix())?)))
     }
 
-    /// The product codes whose board a frame names, for when it cannot be read as JSON.
-    pub fn boards_named(frame: &[u8]) -> impl Iterator<Item = &str> {
-        memchr::memmem::find_iter(frame, Self::Diffs.prefix()).filter_map(|at| {
+    /// The channels and product codes that a frame names, for when it cannot be read as JSON.
+    pub fn named_in(frame: &[u8]) -> impl Iterator<Item = (Self, &str)> {
+        memchr::memmem::find_iter(frame, "lightning_").filter_map(|at| {
             let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
             let length = frame[at..].iter().take(80).take_while(is_name).count();
-            Some(Self::split(str::from_utf8(&frame[at..at + length]).ok()?)?.1)
+            Self::split(str::from_utf8(&frame[at..at + length]).ok()?)
         })
     }
 
-    pub fn feed(self) -> Feed {
+    pub fn dataset(self) -> Dataset {
         match self {
-            Self::Snapshots | Self::Diffs => Feed::Board,
-            Self::Executions => Feed::Executions,
-            Self::Ticker => Feed::Ticker,
+            Self::Snapshots | Self::Diffs => Dataset::Board,
+            Self::Executions => Dataset::Executions,
+            Self::Ticker => Dataset::Ticker,
         }
     }
 

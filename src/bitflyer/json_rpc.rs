@@ -6,12 +6,10 @@ use anyhow::{Result, bail};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::wire::{Data, Frame};
+use super::envelope;
+use super::frame::{Frame, Payload};
 use crate::market::Board;
 
-const BEFORE_CHANNEL: &str = r#"{"jsonrpc":"2.0","method":"channelMessage","params":{"channel":""#;
-const BEFORE_PAYLOAD: &str = r#"","message":"#;
-const AFTER_PAYLOAD: &str = "}}";
 const ALREADY_SUBSCRIBED: i64 = -32009;
 
 #[derive(serde::Deserialize)]
@@ -41,15 +39,6 @@ pub fn request(method: &str, channel: &str, id: u64) -> String {
         .to_string()
 }
 
-/// Appends the usual envelope around whatever `payload` writes.
-pub fn wrap(prefix: &str, product: &str, out: &mut Vec<u8>, payload: impl FnOnce(&mut Vec<u8>)) {
-    for part in [BEFORE_CHANNEL, prefix, product, BEFORE_PAYLOAD] {
-        out.extend_from_slice(part.as_bytes());
-    }
-    payload(out);
-    out.extend_from_slice(AFTER_PAYLOAD.as_bytes());
-}
-
 pub fn decode(text: &str, board: &mut Board, each: &mut dyn FnMut(Frame)) -> Result<()> {
     if !text.trim_start().starts_with('[') {
         return decode_one(text, board).map(each);
@@ -60,14 +49,16 @@ pub fn decode(text: &str, board: &mut Board, each: &mut dyn FnMut(Frame)) -> Res
     outcomes.reduce(Result::and).unwrap_or(Ok(()))
 }
 
-fn decode_one(text: &str, board: &mut Board) -> Result<Frame<'static>> {
+fn decode_one(text: &str, board: &mut Board) -> Result<Frame> {
     // Reading the payload proves that the guess about the envelope was right.
-    if let Some(Ok(frame)) = unwrap_usual(text).map(|data| data.read(board)) {
+    if let Some((channel, json)) = envelope::unwrap(text)
+        && let Ok(frame) = (Payload { channel, json, unusual_frame: None }).read(board)
+    {
         return Ok(frame);
     }
     match serde_json::from_str(text)? {
         Envelope { params: Some(Params { channel, message }), .. } => {
-            Data { channel: &channel, payload: message.get(), unusual_frame: Some(text) }
+            Payload { channel: &channel, json: message.get(), unusual_frame: Some(text) }
                 .read(board)
         }
         Envelope { error: Some(Refusal { code, message }), .. } => Ok(match code {
@@ -79,16 +70,11 @@ fn decode_one(text: &str, board: &mut Board) -> Result<Frame<'static>> {
     }
 }
 
-fn unwrap_usual(text: &str) -> Option<Data<'_>> {
-    let inner = text.strip_prefix(BEFORE_CHANNEL)?.strip_suffix(AFTER_PAYLOAD)?;
-    let (channel, rest) = inner.split_at(inner.find(['"', '\\'])?);
-    Some(Data { channel, payload: rest.strip_prefix(BEFORE_PAYLOAD)?, unusual_frame: None })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bitflyer::{Channel, Spelling};
+    use crate::bitflyer::{Channel, Delivery, write_frame};
+    use crate::market::Spelling;
 
     #[test]
     fn any_spelling_gives_the_same_values_and_its_own_frame_back() {
@@ -103,7 +89,7 @@ mod tests {
         let mut values = Vec::new();
         for (text, packed_alone) in frames {
             let mut board = Board::default();
-            let Frame::Message { channel, product, message } =
+            let Frame::Delivery(Delivery { channel, product, message, .. }) =
                 decode_one(&text, &mut board).unwrap()
             else {
                 panic!("{text}")
@@ -111,7 +97,7 @@ mod tests {
             assert_eq!((channel, &*product), (Channel::Snapshots, "X"));
             assert_eq!(matches!(message.spelling, Spelling::Usual(_)), packed_alone, "{text}");
             let mut back = Vec::new();
-            message.write_frame("X", &mut board, &mut back).unwrap();
+            write_frame(&message, "X", &mut board, &mut back).unwrap();
             assert_eq!(String::from_utf8(back).unwrap(), text);
             values.push(message.value());
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::message::read_board;
+use super::frame::read_board;
 use crate::market::{Board, Product, Time};
 
 pub const MARKET_LISTS: [&str; 3] = ["/v1/getmarkets", "/v1/getmarkets/usa", "/v1/getmarkets/eu"];
@@ -13,7 +13,6 @@ pub const RATE_WINDOW: Duration = Duration::from_secs(300);
 pub const RATE_LIMIT: u32 = 500;
 /// A larger `count` is silently cut to this.
 pub const PAGE_ROWS: usize = 500;
-pub const EXECUTIONS_KEPT: Duration = Duration::from_secs(31 * 86_400);
 pub const FUNDED_PRODUCT: &str = "FX_BTC_JPY";
 /// 2024-03-28, when funding began.
 pub const FUNDING_SINCE: Time = Time::from_secs(1_711_584_000);
@@ -41,7 +40,7 @@ impl Refusal {
 }
 
 #[derive(Debug, serde::Deserialize)]
-pub struct Market {
+pub struct ListedProduct {
     pub product_code: String,
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::wire::{Data, Frame};
+use super::frame::{Frame, Payload};
 use crate::market::Board;
 
 /// In Engine.IO 3 it is the client that pings.
@@ -32,7 +32,7 @@ pub fn request(method: &str, channel: &str) -> String {
     format!("42{}", json!([method, channel]))
 }
 
-pub fn decode(text: &str, board: &mut Board) -> Result<Frame<'static>> {
+pub fn decode(text: &str, board: &mut Board) -> Result<Frame> {
     Ok(match text.as_bytes() {
         [b'4', b'2', ..] => event(&text[2..], board)?,
         [b'0', handshake @ ..] => {
@@ -48,22 +48,22 @@ pub fn decode(text: &str, board: &mut Board) -> Result<Frame<'static>> {
     })
 }
 
-fn event(text: &str, board: &mut Board) -> Result<Frame<'static>> {
+fn event(text: &str, board: &mut Board) -> Result<Frame> {
     // Reading the payload proves that the guess about the envelope was right.
-    if let Some(Ok(frame)) = unwrap_usual(text).map(|data| data.read(board)) {
+    if let Some(Ok(frame)) = unwrap_usual(text).map(|payload| payload.read(board)) {
         return Ok(frame);
     }
     let without_ack_id = text.trim_start_matches(|digit: char| digit.is_ascii_digit());
     let arguments: Vec<&RawValue> = serde_json::from_str(without_ack_id)?;
     let [name, payload] = arguments.first_chunk().context("an event without a payload")?;
     let channel: Cow<str> = serde_json::from_str(name.get())?;
-    Data { channel: &channel, payload: payload.get(), unusual_frame: None }.read(board)
+    Payload { channel: &channel, json: payload.get(), unusual_frame: None }.read(board)
 }
 
-fn unwrap_usual(text: &str) -> Option<Data<'_>> {
+fn unwrap_usual(text: &str) -> Option<Payload<'_>> {
     let inner = text.strip_prefix("[\"")?.strip_suffix(']')?;
     let (channel, rest) = inner.split_at(inner.find(['"', '\\'])?);
-    Some(Data { channel, payload: rest.strip_prefix("\",")?, unusual_frame: None })
+    Some(Payload { channel, json: rest.strip_prefix("\",")?, unusual_frame: None })
 }
 
 #[cfg(test)]
@@ -74,7 +74,7 @@ mod tests {
     fn an_event_may_have_spaces_an_ack_id_and_more_arguments() {
         let decode = |text| decode(text, &mut Board::default()).unwrap();
         let usual = decode(r#"42["lightning_board_X",{"mid_price":1,"bids":[],"asks":[]}]"#);
-        assert!(matches!(usual, Frame::Message { .. }));
+        assert!(matches!(usual, Frame::Delivery(_)));
         assert_eq!(
             decode(r#"427[ "lightning_board_X", {"mid_price":1,"bids":[],"asks":[]},{}]"#),
             usual

@@ -6,12 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::setup::Setup;
 use super::ship;
-use super::terminal::{count, note, progress_bar, say};
+use super::terminal::{note, progress_bar, say};
 use super::times::Range;
-use crate::archive::{Archive, Directory, FULL_BOARD, Lock, Role, Stream};
+use crate::archive::{Archive, Directory, Duty, Lock};
 use crate::backfill::{self, Job, Tally, Wanted};
-use crate::bitflyer::Feed;
-use crate::market::{Time, brief_duration};
+use crate::market::{Dataset, Time, brief_duration, count};
 
 const NO_HISTORY: &str = "cannot be fetched: bitFlyer keeps no history of the board or the ticker. \
 `boardd import` fills them from another recording";
@@ -72,18 +71,18 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     Ok(())
 }
 
-fn datasets<'a>(arguments: &'a Arguments, setup: &'a Setup) -> Result<Vec<&'a str>> {
+fn datasets(arguments: &Arguments, setup: &Setup) -> Result<Vec<Dataset>> {
     let all = backfill::datasets(&setup.config);
     let Some(named) = arguments.dataset.as_deref() else {
         let usual = all
             .into_iter()
-            .filter(|&(dataset, is_called_for)| is_called_for && dataset != FULL_BOARD);
+            .filter(|(dataset, is_called_for)| *is_called_for && *dataset != Dataset::FullBoard);
         return Ok(usual.map(|(dataset, _)| dataset).collect());
     };
-    let names: Vec<_> = all.into_iter().map(|(dataset, _)| dataset).collect();
+    let names: Vec<_> = all.iter().map(|(dataset, _)| dataset.name()).collect();
     match named {
-        _ if names.contains(&named) => Ok(vec![named]),
-        "trades" => Ok(vec![Feed::Executions.name()]),
+        _ if names.contains(&named) => Ok(vec![Dataset::named(named)]),
+        "trades" => Ok(vec![Dataset::Executions]),
         "board" | "book" | "ticker" => bail!("its gaps {NO_HISTORY}"),
         _ => bail!(
             "there is no dataset `{named}`, only {}. A product goes after --product",
@@ -117,10 +116,10 @@ fn preview(jobs: &mut [Box<dyn Job>], wanted: &Wanted, setup: &Setup) -> Result<
 /// The daemon sees the first lock, finishes its pages in flight, and gives up the second.
 fn take_over(directory: &Directory) -> Result<[Lock; 2]> {
     let asking =
-        directory.lock(Role::BackfillCommand)?.context("another `boardd backfill` is running")?;
+        directory.lock(Duty::BackfillCommand)?.context("another `boardd backfill` is running")?;
     let waiting = progress_bar("waiting for the daemon's requests", None);
     loop {
-        if let Some(fetching) = directory.lock(Role::Backfiller)? {
+        if let Some(fetching) = directory.lock(Duty::Backfiller)? {
             return Ok([asking, fetching]);
         }
         waiting.tick();
@@ -128,14 +127,14 @@ fn take_over(directory: &Directory) -> Result<[Lock; 2]> {
 }
 
 fn fetch(job: &mut dyn Job, archive: &Archive, wanted: &Wanted) -> Result<Tally> {
-    let (bar, mut has_told) = (progress_bar(job.dataset(), Some(0)), false);
-    let dataset = job.dataset().to_owned();
+    let (bar, mut has_mentioned) = (progress_bar(job.dataset().name(), Some(0)), false);
+    let dataset = job.dataset();
     job.run(archive, wanted, &mut |tally| {
         bar.set_length(tally.requests + tally.expected_more);
         bar.set_position(tally.requests);
         let is_held = tally.waiting > Duration::from_secs(5);
         let pause = format!("waiting {} for the request limit", brief_duration(tally.waiting));
-        if is_held && bar.is_hidden() && !std::mem::replace(&mut has_told, true) {
+        if is_held && bar.is_hidden() && !std::mem::replace(&mut has_mentioned, true) {
             note(format_args!("{dataset}: {pause}"));
         }
         bar.set_message(if is_held {
@@ -149,8 +148,7 @@ fn fetch(job: &mut dyn Job, archive: &Archive, wanted: &Wanted) -> Result<Tally>
 
 fn mention_board_gaps(archive: &Archive, wanted: &Wanted, setup: &Setup) -> Result<()> {
     let mut gaps = 0;
-    for (_, product) in setup.config.recorded().filter(|(feed, _)| *feed == Feed::Board) {
-        let stream = Stream::of(Feed::Board, product);
+    for stream in setup.config.recorded().filter(|stream| stream.dataset == Dataset::Board) {
         let Some(extent) = archive.extent(&stream)? else { continue };
         let span = extent.start.max(wanted.span.start)..extent.end.min(wanted.span.end);
         if !span.is_empty() {
@@ -158,7 +156,7 @@ fn mention_board_gaps(archive: &Archive, wanted: &Wanted, setup: &Setup) -> Resu
         }
     }
     match gaps {
-        0 if !setup.config.records(Feed::Board) || setup.config.products.is_empty() => Ok(()),
+        0 if !setup.config.records(&Dataset::Board) || setup.config.products.is_empty() => Ok(()),
         0 => say(format_args!("board: gaps {NO_HISTORY}")),
         gaps => say(format_args!("board: {} (see `boardd gaps`) {NO_HISTORY}", count(gaps, "gap"))),
     }

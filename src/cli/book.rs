@@ -7,19 +7,19 @@ use anyhow::{Result, ensure};
 use console::{Term, style};
 use serde_json::value::RawValue;
 
-use super::setup::{Setup, find_product, true_now};
+use super::setup::{Setup, find_product};
 use super::terminal::say;
 use super::times;
-use crate::archive::{Archive, Role};
-use crate::bitflyer::Feed;
-use crate::market::{Book, Decimal, Level, Side, Time};
-use crate::replay::{book_at, latest_book};
+use crate::archive::Archive;
+use crate::market::{Book, Dataset, Decimal, Level, Side, Time, Uptime};
+use crate::replay::{NotYetRecorded, book_at, latest_book};
 
 const LADDER_DEPTH: usize = 10;
 const BAR_CELLS: f64 = 30.0;
 const REFRESH: Duration = Duration::from_millis(250);
-/// By then the recorder has committed what it received.
-const COMMITTED_AFTER: Duration = Duration::from_millis(1500);
+/// By then a quiet market has had its next snapshot, and the recorder has committed it.
+const COMMITTED_AFTER: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[command(after_help = times::HELP)]
@@ -43,22 +43,30 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     let archive = Archive::read(&setup.directory)?;
     let product = find_product(&archive, &arguments.product, "board", |stream| {
-        stream.feed() == Some(Feed::Board)
+        stream.dataset == Dataset::Board
     })?;
     if arguments.watch {
         return watch(arguments, archive, &product);
     }
-    let now = true_now(&archive)?;
+    let now = archive.true_now()?;
     let (time, book) = match arguments.at {
-        Some(time) if setup.directory.is_locked(Role::Recorder) => {
-            ensure!(time <= now + COMMITTED_AFTER, "{} is in the future", time.local());
-            std::thread::sleep((time + COMMITTED_AFTER).since(now));
-            (time, book_at(&archive, &product, time)?)
-        }
-        Some(time) => (time, book_at(&archive, &product, time)?),
+        Some(time) => (time, await_book(&archive, &product, time, now)?),
         None => latest_book(&archive, &product, now)?,
     };
     say(arguments.render(&product, time, &book)?)
+}
+
+fn await_book(archive: &Archive, product: &str, time: Time, now: Time) -> Result<Book> {
+    let deadline = Uptime::now() + (time + COMMITTED_AFTER).since(now);
+    loop {
+        match book_at(archive, product, time) {
+            Err(error) if error.is::<NotYetRecorded>() && Uptime::now() < deadline => {
+                ensure!(time <= now + Duration::from_secs(2), "{} is in the future", time.local());
+                std::thread::sleep(POLL);
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 fn watch(arguments: &Arguments, mut archive: Archive, product: &str) -> Result<()> {
@@ -67,7 +75,7 @@ fn watch(arguments: &Arguments, mut archive: Archive, product: &str) -> Result<(
         if !archive.is_current() {
             archive = Archive::read(archive.directory()).unwrap_or(archive);
         }
-        let latest = latest_book(&archive, product, true_now(&archive)?);
+        let latest = latest_book(&archive, product, archive.true_now()?);
         let state = Some(latest.as_ref().ok().map(|(time, _)| *time));
         if std::mem::replace(&mut shown, state) != state {
             let text = match latest {

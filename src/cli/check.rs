@@ -2,20 +2,26 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use console::style;
 use indicatif::HumanBytes;
 
 use super::setup::Setup;
-use super::terminal::{count, progress_bar, say};
-use crate::archive::{Archive, State, is_damage};
+use super::terminal::{progress_bar, say};
+use crate::archive::{Archive, Loss, State, is_damage, is_read_failure};
 use crate::backfill::listing::Listing;
+use crate::backoff::Backoff;
+use crate::fill::verify;
 use crate::http::Secret;
 use crate::influx::Client;
-use crate::market::brief_duration;
+use crate::market::{Dataset, Stream, Time, brief_duration, count};
 
+const RECOVER: &str = "run `sudo boardd recover`";
 const LOSSES_LISTED: usize = 10;
+/// A disk on a weak power supply comes back within seconds.
+const READ_ATTEMPTS: u32 = 5;
 
 /// A check that passes may still have something to point out. One that fails is an error.
 enum Finding {
@@ -66,7 +72,7 @@ fn unreadable_secret(path: Option<&Path>) -> Result<Option<Finding>> {
 
 fn settings(setup: &Setup) -> Result<Finding> {
     for (name, source) in &setup.config.sources {
-        crate::backfill::jobs(&setup.config, [&**name])
+        crate::backfill::jobs(&setup.config, [Dataset::named(name)])
             .into_iter()
             .try_for_each(|job| job.map(drop))?;
         if let Some(finding) = unreadable_secret(source.secret_file.as_deref())? {
@@ -84,7 +90,7 @@ fn products(setup: &Setup) -> Result<Finding> {
     }
     // Whoever cannot write to the archive cannot count requests there, and these are three at most.
     let archive = setup.open_existing().ok();
-    match Listing::new(&setup.config).unlisted(archive.as_ref(), |_, _| {}) {
+    match Listing::new(&setup.config).unlisted(archive.as_ref(), |_| {}) {
         Ok((unlisted, _)) if unlisted.is_empty() => Ok(Fine("bitFlyer lists them all".into())),
         Ok((unlisted, listed)) => {
             bail!(
@@ -144,42 +150,36 @@ fn is_sd_card(device: &Path) -> bool {
 }
 
 fn archive(setup: &Setup) -> Result<Finding> {
-    const RECOVER: &str = "run `sudo boardd recover`";
     if let Some(file) = setup.directory.set_aside_files().first() {
         bail!("a damaged archive was set aside as {}: {RECOVER}", file.display());
     }
     if !setup.directory.has_archive()? {
         return Ok(Fine(format!("none yet in {}", setup.directory.path().display())));
     }
-    let bar = progress_bar("checking", None);
-    let verify = || {
-        let archive = Archive::read(&setup.directory)?;
-        if let Some(fault) = archive.structure_fault()? {
-            bail!("it is damaged ({}): {RECOVER}", crate::http::quote(&fault, None));
+    let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(2));
+    let (lost, is_noted) = loop {
+        match read_everything(setup) {
+            Err(error) if is_read_failure(&error) && backoff.failures() < READ_ATTEMPTS => {
+                std::thread::sleep(backoff.fail())
+            }
+            Err(error) if is_damage(&error) => {
+                return Err(error.context(format!("it is damaged: {RECOVER}")));
+            }
+            outcome => break outcome?,
         }
-        archive.verify(|stream| bar.set_message(stream.to_string()))
     };
-    let lost = verify().map_err(|error| {
-        if is_damage(&error) { error.context(format!("it is damaged: {RECOVER}")) } else { error }
-    })?;
     if lost.is_empty() {
         return Ok(Fine(format!(
             "{}, and every record is whole",
             HumanBytes(setup.directory.archive_bytes())
         )));
     }
-    let noted = setup.open_existing().and_then(|archive| {
-        archive.write(|| {
-            lost.iter()
-                .try_for_each(|(stream, span)| archive.cover_time(stream, span, State::Damaged))
-        })
-    });
-    let advice = if noted.is_ok() {
+    let advice = if is_noted {
         "`boardd gaps` now lists them"
     } else {
         "run `sudo boardd check` for `gaps` to list them"
     };
-    let losses = lost.iter().take(LOSSES_LISTED).map(|(stream, span)| {
+    let losses = lost.iter().take(LOSSES_LISTED).map(|(stream, Loss { gap: span, .. })| {
         format!(
             "\n  {stream}: {} from {}",
             brief_duration(span.end.since(span.start)),
@@ -187,10 +187,37 @@ fn archive(setup: &Setup) -> Result<Finding> {
         )
     });
     bail!(
-        "records are damaged in {}, which only a backup has: check the disk; {advice}{}",
+        "records are damaged in {}, which `boardd import` of a backup mends: check the disk; {advice}{}",
         count(lost.len() as u64, "place"),
         losses.collect::<String>()
     )
+}
+
+/// Returns the losses, and whether they could be marked in the archive.
+fn read_everything(setup: &Setup) -> Result<(Vec<(Stream, Loss)>, bool)> {
+    let (bar, archive) = (progress_bar("checking", None), Archive::read(&setup.directory)?);
+    if let Some(fault) = archive.structure_fault()? {
+        bail!("it is damaged ({}): {RECOVER}", crate::http::quote(&fault, None));
+    }
+    let (mut lost, mut is_noted) = (Vec::new(), true);
+    for stream in archive.streams()? {
+        bar.set_message(stream.to_string());
+        let mut losses = archive.losses(&stream, &Time::ALWAYS)?;
+        losses.retain(|loss| !loss.is_replaced());
+        let is_marked = !archive.times_in_state(&stream, &Time::ALWAYS, State::Damaged)?.is_empty();
+        // Opening it for writing would migrate a backup, so that is done only where it is needed.
+        if is_marked || !losses.is_empty() {
+            match Archive::open(&setup.directory)
+                .and_then(|archive| verify(&archive, &stream, &Time::ALWAYS))
+            {
+                Ok(confirmed) => losses = confirmed,
+                Err(error) if is_read_failure(&error) => return Err(error),
+                Err(_) => is_noted = false,
+            }
+        }
+        lost.extend(losses.into_iter().map(|loss| (stream.clone(), loss)));
+    }
+    Ok((lost, is_noted))
 }
 
 #[cfg(test)]

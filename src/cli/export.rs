@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::setup::{Setup, find_product};
-use super::terminal::{count, describe_gap, note, time_bar};
+use super::terminal::{describe_gap, note, time_bar};
 use super::times::Range;
-use crate::archive::{ANY_PRODUCT, Archive, Stream};
-use crate::market::{Span, Time};
-use crate::replay::Gap;
-use crate::replay::export::{self, Kind, Request, Target};
+use crate::archive::Archive;
+use crate::market::{Gap, Span, Stream, Time, count};
+use crate::replay::export::{self, Request, Subject, Target};
 
 const GAPS_LISTED: usize = 10;
 
@@ -36,25 +35,27 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     let archive = Archive::read(&setup.directory)?;
-    let kind = Kind::named(&arguments.kind, arguments.depth.into());
+    let subject = Subject::named(&arguments.kind, arguments.depth.into());
     let mut streams: Vec<Stream> =
-        archive.streams()?.into_iter().filter(|stream| kind.reads(stream)).collect();
-    if matches!(kind, Kind::Rows(_)) {
+        archive.streams()?.into_iter().filter(|stream| subject.reads(stream)).collect();
+    if matches!(subject, Subject::Rows(_)) {
         ensure!(
             !streams.is_empty(),
             "the archive has no `{}`: export book, snapshots, trades, raw, or a dataset that `boardd gaps` lists",
             arguments.kind
         );
     }
-    let product = match (&kind, &*arguments.product) {
-        (Kind::Unreadable, _) | (Kind::Rows(_), "all") => ANY_PRODUCT.to_owned(),
+    let product = match (&subject, &*arguments.product) {
+        (Subject::Unreadable, _) | (Subject::Rows(_), "all") => None,
         // A product may be recorded, and not have traded.
-        (Kind::Trades, typed) => {
-            find_product(&archive, typed, "trades", |stream| stream.feed().is_some())?
+        (Subject::Trades, typed) => {
+            Some(find_product(&archive, typed, "trades", |stream| stream.dataset.is_live())?)
         }
-        (_, typed) => find_product(&archive, typed, &arguments.kind, |stream| kind.reads(stream))?,
+        (_, typed) => {
+            Some(find_product(&archive, typed, &arguments.kind, |stream| subject.reads(stream))?)
+        }
     };
-    streams.retain(|stream| product == ANY_PRODUCT || stream.product == product);
+    streams.retain(|stream| product.is_none() || stream.product() == product.as_deref());
     let extent = extent(&archive, &streams)?;
     let span = arguments.range.or(&extent)?;
     let span = span.start..span.end.min(Time::now().max(extent.end)).max(span.start);
@@ -66,12 +67,15 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     let shows_progress = !matches!(target, Target::StandardOutput) || !console::user_attended();
     let bar = shows_progress
         .then(|| time_bar("exporting", &(span.start.max(extent.start)..span.end.min(extent.end))));
-    let progress = |time| bar.iter().for_each(|bar| bar(time));
-    let request =
-        Request { archive: &archive, product: &product, span, target, progress: &progress };
-    let (written, gaps) = export::export(&kind, &request)?;
+    let progress = |time| {
+        if let Some(bar) = &bar {
+            bar(time);
+        }
+    };
+    let request = Request { archive: &archive, span, target, progress: &progress };
+    let (written, gaps) = export::export(&subject, product.as_deref(), &request)?;
     drop(bar);
-    mention(&gaps, &kind, arguments.split);
+    mention(&gaps, &subject, arguments.split);
     match &written.files[..] {
         [] if written.rows > 0 => {}
         _ if written.rows == 0 && !extent.is_empty() => {
@@ -99,12 +103,14 @@ fn extent(archive: &Archive, streams: &[Stream]) -> Result<Span> {
         .unwrap_or_default())
 }
 
-fn mention(gaps: &[Gap], kind: &Kind, is_split: bool) {
+fn mention(gaps: &[Gap], subject: &Subject, is_split: bool) {
     if gaps.is_empty() {
         return;
     }
-    let advice = match kind {
-        Kind::Trades => " (the stream drops some executions, and `boardd backfill` fetches them)",
+    let advice = match subject {
+        Subject::Trades => {
+            " (the stream drops some executions, and `boardd backfill` fetches them)"
+        }
         _ if is_split => "",
         _ => " (--split writes a file for each unbroken stretch)",
     };

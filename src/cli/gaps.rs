@@ -7,20 +7,16 @@ use anyhow::Result;
 use console::style;
 use serde::Serialize;
 
-use super::setup::{Setup, find_product, true_now};
-use super::terminal::{count, describe_gap, say};
+use super::setup::{Setup, find_product};
+use super::terminal::{describe_gap, say};
 use super::times::Range;
-use crate::archive::{ANY_PRODUCT, Archive, FULL_BOARD, IMPORT, Reason, Stream, Timeline};
-use crate::bitflyer::Feed;
+use crate::archive::Archive;
 use crate::config::Period;
-use crate::market::{Span, Time, brief_duration};
-use crate::replay::Gap;
+use crate::health::{StreamGaps, remedy, reported_streams, stream_gaps};
+use crate::market::{Reason, Stream, Time, brief_duration, count};
 
 const BAR_CELLS: u32 = 60;
 const GAPS_LISTED: usize = 20;
-/// A stream that is being recorded or swept may be this far behind without a fault.
-const BOARD_TAIL: Duration = Duration::from_secs(60);
-const EXECUTIONS_TAIL: Duration = Duration::from_secs(180);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,9 +33,9 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Listed {
-    dataset: String,
-    product: String,
+struct Listed<'a> {
+    dataset: &'a str,
+    product: &'a str,
     from: Time,
     to: Time,
     reason: Reason,
@@ -51,44 +47,27 @@ fn length(text: &str) -> Result<Duration, String> {
 
 pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     let archive = Archive::read(&setup.directory)?;
-    let now = true_now(&archive)?;
-    let recorded: Vec<_> =
-        setup.config.recorded().map(|(feed, product)| Stream::of(feed, product)).collect();
-    let mut streams: Vec<_> =
-        archive.streams()?.into_iter().filter(|stream| stream.product != ANY_PRODUCT).collect();
-    // Over a range that was asked for, a stream with nothing at all is one long gap.
-    let is_absent = |stream: &&Stream| arguments.range.from.is_some() && !streams.contains(stream);
-    streams.extend(recorded.iter().filter(is_absent).cloned().collect::<Vec<_>>());
+    let (now, range) = (archive.true_now()?, arguments.range.ends());
+    let mut streams = reported_streams(&archive, &setup.config, range)?;
     if let Some(typed) = &arguments.product {
-        let known = streams
-            .iter()
-            .find(|stream| stream.product == *typed)
-            .map(|stream| stream.product.clone());
-        let product = known.map_or_else(|| find_product(&archive, typed, "data", |_| true), Ok)?;
-        streams.retain(|stream| stream.product == product);
+        let is_exact = streams.iter().any(|stream| stream.product() == Some(typed));
+        let product =
+            if is_exact { typed.clone() } else { find_product(&archive, typed, "data", |_| true)? };
+        streams.retain(|stream| stream.product() == Some(&product));
     }
-    streams
-        .sort_by(|one, other| (&one.product, &one.dataset).cmp(&(&other.product, &other.dataset)));
-
     let (mut listed, mut remedies) = (Vec::new(), BTreeSet::new());
     for stream in &streams {
-        let extent = archive.extent(stream)?;
-        let latest = extent.as_ref().map_or(now, |extent| extent.end.max(now));
-        let usual = usual_span(&archive, stream, extent, recorded.contains(stream), now)?;
-        let span = arguments.range.or(&usual)?;
-        let span = span.start..span.end.min(latest);
-        if span.is_empty() {
+        let Some(found) =
+            stream_gaps(&archive, &setup.config, stream, range, arguments.min_duration, now)?
+        else {
             continue;
-        }
-        let timeline = archive.timeline(stream, &span, now)?;
-        let is_long = |(gap, _): &Gap| gap.end.since(gap.start) >= arguments.min_duration;
-        let gaps: Vec<Gap> = timeline.gaps().filter(is_long).collect();
+        };
         if !arguments.json {
-            print(stream, &span, &timeline, &gaps)?;
+            print(stream, &found)?;
         }
-        for (gap, reason) in gaps {
-            remedies.insert(remedy(stream, reason));
-            let Stream { dataset, product } = stream.clone();
+        let (dataset, product) = stream.names();
+        for (gap, reason) in found.gaps {
+            remedies.insert(remedy(&stream.dataset, reason));
             listed.push(Listed { dataset, product, from: gap.start, to: gap.end, reason });
         }
     }
@@ -99,22 +78,7 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     }
 }
 
-/// From a stream's first data to its last, or to the present if it should be going on.
-fn usual_span(
-    archive: &Archive,
-    stream: &Stream,
-    extent: Option<Span>,
-    is_configured: bool,
-    now: Time,
-) -> Result<Span> {
-    let Some(extent) = extent else { return Ok(now..now) };
-    let tail = if stream.feed() == Some(Feed::Executions) { EXECUTIONS_TAIL } else { BOARD_TAIL };
-    let last = archive.segments(stream, &(extent.end.just_before()..Time::MAX))?.pop();
-    let goes_on = is_configured && last.is_none_or(|last| last.source != IMPORT);
-    Ok(extent.start..if goes_on && extent.end + tail < now { now } else { extent.end })
-}
-
-fn print(stream: &Stream, span: &Span, timeline: &Timeline, gaps: &[Gap]) -> Result<()> {
+fn print(stream: &Stream, StreamGaps { span, timeline, gaps }: &StreamGaps) -> Result<()> {
     let length = span.end.since(span.start);
     // Rounded down, so that 100% means no gap.
     let share = (timeline.summary(span).0.div_duration_f64(length) * 10_000.0).floor() / 100.0;
@@ -147,19 +111,4 @@ fn print(stream: &Stream, span: &Span, timeline: &Timeline, gaps: &[Gap]) -> Res
         ))?;
     }
     say("")
-}
-
-fn remedy(stream: &Stream, reason: Reason) -> Option<&'static str> {
-    Some(match (stream.feed(), reason) {
-        (_, Reason::Maintenance | Reason::Pruned) => return None,
-        (_, Reason::Damaged) => "Damaged: `boardd check` says what can be brought back.",
-        (Some(Feed::Board | Feed::Ticker), _) => {
-            "Board and ticker: bitFlyer keeps no history, so only `boardd import` of another recording fills these."
-        }
-        (_, Reason::Expired) => {
-            "Expired: bitFlyer keeps executions for 31 days. Only `boardd import` can add older ones."
-        }
-        _ if stream.dataset == FULL_BOARD => "Full board: only the present can be fetched.",
-        _ => "Not fetched: run `boardd backfill`.",
-    })
 }

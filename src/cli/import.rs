@@ -6,47 +6,70 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::filling::{self, FillProgress};
 use super::setup::Setup;
-use super::ship;
-use super::terminal::{count, note, progress_bar, say};
-use crate::archive::{Archive, Stream};
-use crate::bitflyer::Feed;
-use crate::import::{Import, Notice, Outcome};
-use crate::market::{Product, brief_duration};
+use super::terminal::{note, progress_bar, say};
+use super::{recover, ship};
+use crate::archive::Archive;
+use crate::fill::Report;
+use crate::import::{Import, Notice, archive_at};
+use crate::market::{Product, count};
 
 const BAD_LINES_LISTED: u64 = 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Captures: plain, gzip or zstd; `-` is standard input
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
-    /// Only this product; may be repeated [default: all in the captures]
+    /// Captures (plain, gzip or zstd; `-` is standard input), and archives or their directories
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Only this product; may be repeated [default: all that they have]
     #[arg(long, value_delimiter = ',')]
     product: Vec<Product>,
 }
 
 pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     // A mistyped name is found before anything is written.
-    for path in arguments.files.iter().filter(|path| path.as_os_str() != "-") {
-        path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+    let mut archives = Vec::new();
+    for path in &arguments.paths {
+        let found =
+            if path.as_os_str() == "-" { Ok(None) } else { archive_at(path, &setup.directory) };
+        archives.push(found.with_context(|| format!("cannot read {}", path.display()))?);
     }
     let lock = setup.lock_for_editing()?;
     let archive = Archive::open(&setup.directory)?;
-    let mut import = Import::new(&archive, &arguments.product);
-    let outcome = arguments.files.iter().try_for_each(|path| read(&mut import, path));
-    let outcomes = import.outcomes();
+    // InfluxDB has the points of what was set aside, and would get them again from another recording.
+    let recovered = recover::set_aside_files(&archive)?;
+    let progress = FillProgress::new("filling", &archive)?;
+    let mut import = Import {
+        into: &archive,
+        products: &arguments.product,
+        observer: &progress,
+        report: Report::default(),
+    };
+    let outcome = arguments.paths.iter().zip(archives).try_for_each(|(path, file)| match file {
+        Some(file)
+            if recovered.iter().any(|recovered| recovered.file_name() == file.file_name())
+                && !file.exists() =>
+        {
+            Ok(())
+        }
+        Some(file) => import
+            .archive(&path.display().to_string(), &file)
+            .with_context(|| path.display().to_string()),
+        None => read_capture(&mut import, path),
+    });
+    progress.finish();
     drop(lock);
-    outcomes.iter().try_for_each(|(stream, outcome)| say(describe(stream, outcome)))?;
+    filling::print(&import.report)?;
     outcome?;
-    if outcomes.is_empty() {
+    if import.report.0.is_empty() && recovered.is_empty() {
         return say("there was no message to import");
     }
     ship::after_adding(setup);
-    Ok(())
+    filling::check(&import.report)
 }
 
-fn read(import: &mut Import, path: &Path) -> Result<()> {
+fn read_capture(import: &mut Import, path: &Path) -> Result<()> {
     let (name, length, source): (_, _, Box<dyn Read>) = if path.as_os_str() == "-" {
         ("standard input".into(), None, Box::new(std::io::stdin()))
     } else {
@@ -58,7 +81,7 @@ fn read(import: &mut Import, path: &Path) -> Result<()> {
         )
     };
     let (bar, mut bad_lines) = (progress_bar(&name, length), 0);
-    let outcome = import.read(bar.wrap_read(source), &mut |notice| {
+    let outcome = import.capture(&name, bar.wrap_read(source), &mut |notice| {
         let text = match notice {
             Notice::BadLine { number, cause } => {
                 bad_lines += 1;
@@ -77,17 +100,4 @@ fn read(import: &mut Import, path: &Path) -> Result<()> {
         note(format_args!("{name} has {} in all", count(bad_lines, "bad line")));
     }
     outcome.context(name)
-}
-
-fn describe(stream: &Stream, outcome: &Outcome) -> String {
-    let noun = if stream.feed() == Some(Feed::Executions) { "execution" } else { "message" };
-    let (added, skipped) =
-        (count(outcome.added, noun), indicatif::HumanCount(outcome.seen - outcome.added));
-    let length = brief_duration(outcome.filled.iter().map(|span| span.end.since(span.start)).sum());
-    let filled = match &outcome.filled[..] {
-        [] => String::new(),
-        [only] => format!("filled {length} from {}; ", only.start.local()),
-        several => format!("filled {length} in {} places; ", several.len()),
-    };
-    format!("{stream}: {filled}added {added}, skipped {skipped} already held")
 }

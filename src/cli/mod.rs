@@ -5,6 +5,7 @@ mod backup;
 mod book;
 mod check;
 mod export;
+mod filling;
 mod gaps;
 mod import;
 mod plot;
@@ -62,7 +63,7 @@ enum Command {
     Book(book::Arguments),
     /// Write the book, trades, raw frames or a REST dataset to a file
     Export(export::Arguments),
-    /// Fill gaps from captures, such as another recorder's `export raw`
+    /// Fill gaps from captures, a backup or any other archive
     Import(import::Arguments),
     /// Draw a liquidity heatmap or a depth chart
     Plot(plot::Arguments),
@@ -70,7 +71,7 @@ enum Command {
     Ship(ship::Arguments),
     /// Verify the settings, the exchange, InfluxDB, the disk and every record; exits 1 on a fault
     Check,
-    /// Copy the archive, which is safe while recording
+    /// Copy the archive, or bring a copy up to date; safe while recording
     Backup(backup::Arguments),
     /// Delete old data from the archive, and give the space back
     Prune(prune::Arguments),

@@ -6,18 +6,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::setup::{Setup, find_product};
-use super::terminal::{count, say, time_bar};
+use super::terminal::{say, time_bar};
 use super::times::{self, Range};
-use crate::archive::{Archive, Stream};
-use crate::bitflyer::Feed;
-use crate::market::Time;
+use crate::archive::Archive;
+use crate::market::{Dataset, Stream, Time, count};
 use crate::replay::book_at;
 use crate::replay::plot::{Depth, Format, Heatmap};
 
 const USUAL_LENGTH: Duration = Duration::from_secs(86_400);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Kind {
+enum Chart {
     /// Resting size by price and time, with trades; by default the last recorded day
     Heatmap,
     /// The cumulative size of one book; by default the last recorded one
@@ -26,7 +25,7 @@ enum Kind {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    kind: Kind,
+    kind: Chart,
     /// Such as FX_BTC_JPY
     product: String,
     #[command(flatten)]
@@ -42,16 +41,17 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     let (format, path) = (Format::of(&arguments.output)?, &*arguments.output);
     let archive = Archive::read(&setup.directory)?;
+    setup.directory.refuse_as_output(path)?;
     let product = &find_product(&archive, &arguments.product, "board", |stream| {
-        stream.feed() == Some(Feed::Board)
+        stream.dataset == Dataset::Board
     })?;
-    let stream = Stream::of(Feed::Board, product);
+    let stream = Stream::new(Dataset::Board, product);
     let extent = archive.extent(&stream)?.unwrap_or_default();
     let end = arguments.range.to.unwrap_or(extent.end);
     let span = arguments.range.or(&((end - USUAL_LENGTH).max(extent.start)..end))?;
     let unknown = || format!("the book of {product} is not known in that time: see `boardd gaps`");
     match arguments.kind {
-        Kind::Heatmap => {
+        Chart::Heatmap => {
             ensure!(arguments.at.is_none(), "a heatmap takes --from and --to, not --at");
             ensure!(span.end.since(span.start) >= Duration::from_millis(1), unknown());
             let heatmap =
@@ -63,7 +63,7 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
                 count(heatmap.gap_count() as u64, "gap")
             ))
         }
-        Kind::Depth => {
+        Chart::Depth => {
             let timeline = archive.timeline(&stream, &span, Time::now())?;
             let last = timeline.covered().next_back().map(|(covered, _)| covered.end.just_before());
             let time = arguments.at.or(last).with_context(unknown)?;

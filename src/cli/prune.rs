@@ -6,6 +6,7 @@ use indicatif::HumanBytes;
 use super::setup::Setup;
 use super::terminal::{progress_bar, say};
 use super::times;
+use crate::archive::Archive;
 use crate::market::Time;
 
 #[derive(clap::Args)]
@@ -20,12 +21,16 @@ pub fn run(&Arguments { before }: &Arguments, setup: &Setup) -> Result<()> {
     if before > Time::now() {
         bail!("{} is in the future: for a time ago, write it like -30d", before.local());
     }
-    let archive = setup.open_existing()?;
+    Archive::read(&setup.directory)?;
     let _lock = setup.lock_for_editing()?;
+    // On a full disk even a migration needs room.
+    setup.directory.release_ballast()?;
+    let archive = Archive::open(&setup.directory)?;
     let influx = &setup.config.influx;
     if influx.enabled
         && let Some(unshipped) = archive.unshipped_before(&influx.destination(), before)?
     {
+        setup.directory.keep_ballast()?;
         bail!(
             "nothing is deleted, because data from {} on is not shipped to InfluxDB yet: run \
              `boardd ship` first, or set `enabled = false` under [influx]",

@@ -1,27 +1,38 @@
 //! `boardd recover`
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
+use super::filling::FillProgress;
 use super::setup::Setup;
 use super::ship;
-use super::terminal::{count, say};
-use crate::archive::{Archive, is_damage};
-use crate::market::Time;
+use super::terminal::say;
+use crate::archive::Archive;
+use crate::fill::{needs_recovery, recover};
+use crate::market::{Time, count};
 
 pub fn run(setup: &Setup) -> Result<()> {
     let lock = setup.lock_for_editing()?;
     // A running recorder notices the new file, and goes on in it.
-    if setup.directory.has_archive()? && is_unsound(setup)? {
+    if needs_recovery(&setup.directory)? {
         let aside = setup.directory.set_aside(Time::now())?;
         say(format_args!("the archive is damaged, and is set aside as {}", aside.display()))?;
     }
-    let files = setup.directory.set_aside_files();
-    if files.is_empty() {
+    if setup.directory.set_aside_files().is_empty() {
         return say("there is no damaged archive to recover");
     }
-    let archive = Archive::open(&setup.directory)?;
-    for file in files {
-        let recovered = archive.recover(&file)?;
+    set_aside_files(&Archive::open(&setup.directory)?)?;
+    drop(lock);
+    ship::after_adding(setup);
+    Ok(())
+}
+
+/// Recovers each, and returns the names that they had. The caller holds the importer's lock.
+pub fn set_aside_files(archive: &Archive) -> Result<Vec<PathBuf>> {
+    let files = archive.directory().set_aside_files();
+    for file in &files {
+        let recovered = recover(file, archive, &FillProgress::new("recovering", archive)?)?;
         let lost = if recovered.lost_some {
             "; whatever could not be read is in `boardd gaps`"
         } else {
@@ -29,7 +40,7 @@ pub fn run(setup: &Setup) -> Result<()> {
         };
         say(format_args!(
             "brought back {} from {}{lost}",
-            count(recovered.messages, "message"),
+            count(recovered.report.added(), "message"),
             file.display()
         ))?;
         say(format_args!(
@@ -37,15 +48,5 @@ pub fn run(setup: &Setup) -> Result<()> {
             recovered.kept_as.display()
         ))?;
     }
-    drop(lock);
-    ship::after_adding(setup);
-    Ok(())
-}
-
-fn is_unsound(setup: &Setup) -> Result<bool> {
-    match Archive::open(&setup.directory) {
-        Ok(archive) => Ok(archive.structure_fault()?.is_some()),
-        Err(error) if is_damage(&error) => Ok(true),
-        Err(error) => Err(error),
-    }
+    Ok(files)
 }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::archive::{ANY_PRODUCT, Archive, Directory, Lock, Role, Stream};
+use crate::archive::{Archive, Directory, Duty, Lock};
 use crate::config::{self, Config};
-use crate::market::Time;
+use crate::market::Stream;
 
 const SYSTEM_CONFIG: &str = "/etc/boardd/boardd.toml";
 
@@ -41,9 +41,11 @@ impl Setup {
 
     /// For the commands that add or remove segments, of which one runs at a time.
     pub fn lock_for_editing(&self) -> Result<Lock> {
-        self.directory
-            .lock(Role::Importer)?
-            .context("another `boardd import`, `prune` or `recover` is running")
+        let lock = self
+            .directory
+            .lock(Duty::Importer)?
+            .context("another `boardd import`, `prune` or `recover` is running")?;
+        self.directory.remove_scratch().map(|()| lock)
     }
 }
 
@@ -71,12 +73,8 @@ pub fn find_product(
     is_relevant: impl Fn(&Stream) -> bool,
 ) -> Result<String> {
     let streams = archive.streams()?;
-    let mut products: Vec<&str> = streams
-        .iter()
-        .filter(|stream| is_relevant(stream))
-        .map(|stream| &*stream.product)
-        .collect();
-    products.retain(|&product| product != ANY_PRODUCT);
+    let mut products: Vec<&str> =
+        streams.iter().filter(|stream| is_relevant(stream)).filter_map(Stream::product).collect();
     products.sort_unstable();
     products.dedup();
     let exact = products.iter().find(|&&product| product == typed);
@@ -90,10 +88,4 @@ pub fn find_product(
         [] => bail!("the archive has no {what} of {typed}, nor of any other product"),
         some => bail!("the archive has no {what} of {typed}, only of {}{more}", some.join(", ")),
     }
-}
-
-/// The present by the running recorder's clock, or else by the system's.
-pub fn true_now(archive: &Archive) -> Result<Time> {
-    let heartbeat = archive.heartbeat()?.filter(|_| archive.directory().is_locked(Role::Recorder));
-    Ok(heartbeat.map_or_else(Time::now, |heartbeat| heartbeat.feed.now()))
 }

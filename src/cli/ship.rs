@@ -6,20 +6,18 @@ use anyhow::{Result, bail, ensure};
 use indicatif::ProgressBar;
 
 use super::setup::Setup;
-use super::terminal::{count, note, progress_bar, say};
+use super::terminal::{note, progress_bar, say};
 use super::times::Range;
-use crate::archive::{Archive, Role};
-use crate::influx::{Client, Shipper, Wait, leave_room};
-use crate::market::Time;
+use crate::archive::{Archive, Duty};
+use crate::influx::{Client, Driver, Shipper};
+use crate::market::{Time, Uptime, count};
 
-const PAUSES: [Duration; 3] =
-    [Duration::from_millis(200), Duration::from_millis(800), Duration::from_secs(2)];
+const ATTEMPTS: u32 = 4;
 /// A longer wait than this that InfluxDB asks for is left to the user.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(100);
 /// How long the daemon's shipper may go without progress, and without an error to show for it.
 const PATIENCE: Duration = Duration::from_secs(45);
-const SAVE_EVERY_POINTS: u64 = 200_000;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,12 +36,8 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     }
     let span = arguments.range.or(&Time::ALWAYS)?;
     let mut shipper = Shipper::open(&setup.directory, &setup.config.influx)?;
-    let bar = progress_bar("shipping", None);
-    shipper.resend(&span, &mut |attempt| {
-        leave_room(&setup.config.influx, &setup.directory)?;
-        retry(attempt).map(|points| bar.set_message(count(points, "point")))
-    })?;
-    drop(bar);
+    shipper.resend(&span, Time::now())?;
+    drain(&mut shipper, Progress { bar: &progress_bar("shipping", None), first: None })?;
     say(format_args!("sent {} again", count(shipper.points_sent(), "point")))
 }
 
@@ -68,22 +62,22 @@ fn send_pending(archive: &Archive, setup: &Setup) -> Result<String> {
     let (destination, last) = (setup.config.influx.destination(), archive.last_record_id()?);
     let first = archive.shipped(&destination)?;
     let bar = progress_bar("shipping", Some((last - first).max(0) as u64));
-    let (mut waiter, mut progress) = (None, (first, Time::monotonic()));
+    let (mut waiter, mut progress) = (None, (first, Uptime::now()));
     loop {
-        if let Some(_lock) = setup.directory.lock(Role::Shipper)? {
+        if let Some(_lock) = setup.directory.lock(Duty::Shipper)? {
             return send(setup, first, &bar);
         }
         waiter =
-            waiter.map_or_else(|| setup.directory.lock(Role::Waiter), |held| Ok(Some(held)))?;
+            waiter.map_or_else(|| setup.directory.lock(Duty::Waiter), |held| Ok(Some(held)))?;
         let shipped = archive.shipped(&destination)?;
         if shipped >= last {
             return Ok("InfluxDB is up to date".into());
         }
         if shipped != progress.0 {
-            progress = (shipped, Time::monotonic());
+            progress = (shipped, Uptime::now());
             bar.set_position((shipped - first).max(0) as u64);
         }
-        let stalled = Time::monotonic().since(progress.1);
+        let stalled = progress.1.elapsed();
         let error = archive.heartbeat()?.and_then(|heartbeat| heartbeat.influx?.error);
         match error {
             Some(error) if stalled > PATIENCE / 6 => bail!("{error}"),
@@ -97,41 +91,40 @@ fn send_pending(archive: &Archive, setup: &Setup) -> Result<String> {
 
 fn send(setup: &Setup, first: i64, bar: &ProgressBar) -> Result<String> {
     let mut shipper = Shipper::open(&setup.directory, &setup.config.influx)?;
-    let mut drain = || -> Result<()> {
-        let mut saved_at = 0;
-        loop {
-            leave_room(&setup.config.influx, &setup.directory)?;
-            let has_more =
-                retry(&mut || shipper.prepare(Time::now()).and_then(|_| shipper.send()))?;
-            if !has_more {
-                shipper.compare_coverage(&[], true, Time::now())?;
-                if !shipper.has_coverage_due() {
-                    return Ok(());
-                }
-            }
-            bar.set_position((shipper.confirmed() - first).max(0) as u64);
-            if shipper.points_sent() >= saved_at + SAVE_EVERY_POINTS {
-                saved_at = shipper.points_sent();
-                shipper.save_cursor()?;
-            }
-        }
-    };
-    drain().and(shipper.save())?;
+    drain(&mut shipper, Progress { bar, first: Some(first) }).and(shipper.save())?;
     Ok(format!("InfluxDB is up to date: sent {}", count(shipper.points_sent(), "point")))
 }
 
 /// Gives up after a few failures in a row.
-fn retry<T>(attempt: &mut dyn FnMut() -> Result<T>) -> Result<T> {
-    let mut pauses = PAUSES.into_iter();
-    loop {
-        let error = match attempt() {
-            Err(error) => error,
-            done => return done,
-        };
-        let asked = error.downcast_ref().map_or(Duration::ZERO, |wait: &Wait| wait.at_least);
-        match pauses.next().filter(|_| asked <= LONGEST_WAIT) {
-            Some(pause) => std::thread::sleep(pause.max(asked)),
-            None => return Err(error),
+fn drain(shipper: &mut Shipper, mut progress: Progress) -> Result<()> {
+    while let Err(error) = shipper.drain(&mut progress) {
+        match shipper.pause_after(&error) {
+            (..ATTEMPTS, pause) if pause <= LONGEST_WAIT => std::thread::sleep(pause),
+            _ => return Err(error),
         }
+    }
+    Ok(())
+}
+
+struct Progress<'a> {
+    bar: &'a ProgressBar,
+    /// Where the cursor stood, unless a range is sent again.
+    first: Option<i64>,
+}
+
+impl Driver for Progress<'_> {
+    fn prepare(&mut self, _: &mut Shipper) -> Result<Time> {
+        Ok(Time::now())
+    }
+
+    fn sent(&mut self, shipper: &mut Shipper, has_more: bool) -> Result<bool> {
+        match self.first {
+            Some(first) => self.bar.set_position((shipper.confirmed() - first).max(0) as u64),
+            None => self.bar.set_message(count(shipper.points_sent(), "point")),
+        }
+        if !has_more {
+            shipper.compare_coverage(&[], true, Time::now())?;
+        }
+        Ok(shipper.has_coverage_due())
     }
 }

@@ -4,10 +4,9 @@ use std::fmt::Display;
 use std::io::Write;
 
 use anyhow::Result;
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::market::{Span, Time, brief_duration};
-use crate::replay::Gap;
+use crate::market::{Gap, Span, Time, brief_duration};
 
 pub fn say(line: impl Display) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{line}")?)
@@ -15,11 +14,6 @@ pub fn say(line: impl Display) -> Result<()> {
 
 pub fn note(line: impl Display) {
     writeln!(std::io::stderr(), "{line}").ok();
-}
-
-/// `1 file`, `1,200 files`.
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
 
 /// Shown only on a terminal, and gone when dropped.

@@ -1,10 +1,11 @@
 //! Times as people type them.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::civil;
 use jiff::tz::TimeZone;
 
 use crate::config::Period;
+use crate::health::TimeRange;
 use crate::market::{Span, Time};
 
 pub const HELP: &str = "A TIME is RFC 3339 (2027-01-04T09:30:00+09:00), a date or time in this \
@@ -22,13 +23,13 @@ pub struct Range {
 }
 
 impl Range {
+    pub fn ends(&self) -> TimeRange {
+        TimeRange { from: self.from, to: self.to }
+    }
+
     /// An end that is not given is that of `usual`.
     pub fn or(&self, usual: &Span) -> Result<Span> {
-        if let (Some(from), Some(to)) = (self.from, self.to) {
-            ensure!(from < to, "--from ({}) is not before --to ({})", from.local(), to.local());
-        }
-        let (from, to) = (self.from.unwrap_or(usual.start), self.to.unwrap_or(usual.end));
-        Ok(if self.from.is_some() { from..to.max(from) } else { from.min(to)..to })
+        self.ends().or(usual)
     }
 }
 

@@ -9,12 +9,11 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
 
-pub use source::{Source, Template, TimeFormat};
+pub use source::{DeclaredSource, Template, TimeFormat};
 pub use values::{HttpUrl, Period, SocketUrl};
 
-use crate::bitflyer::wire::Transport;
-use crate::bitflyer::{Feed, rest};
-use crate::market::Product;
+use crate::bitflyer::{Transport, rest};
+use crate::market::{Dataset, Product, Stream};
 
 pub const MAX_BYTES: u64 = 1 << 20;
 
@@ -22,12 +21,13 @@ pub const MAX_BYTES: u64 = 1 << 20;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub products: Vec<Product>,
-    pub channels: Vec<Feed>,
+    #[serde(deserialize_with = "values::live_datasets")]
+    pub channels: Vec<Dataset>,
     pub data_dir: Option<PathBuf>,
     pub bitflyer: Bitflyer,
     pub influx: Influx,
     pub backfill: Backfill,
-    pub sources: BTreeMap<String, Source>,
+    pub sources: BTreeMap<String, DeclaredSource>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -35,12 +35,12 @@ pub struct Config {
 pub struct Bitflyer {
     pub rest_url: HttpUrl,
     pub requests_per_5min: u32,
-    pub links: Vec<Link>,
+    pub links: Vec<LinkAddress>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Link {
+pub struct LinkAddress {
     pub transport: Transport,
     pub url: SocketUrl,
 }
@@ -75,7 +75,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             products: vec!["FX_BTC_JPY".parse().expect("a product code")],
-            channels: Feed::ALL.into(),
+            channels: Dataset::LIVE.into(),
             data_dir: None,
             bitflyer: Bitflyer::default(),
             influx: Influx::default(),
@@ -87,7 +87,7 @@ impl Default for Config {
 
 impl Default for Bitflyer {
     fn default() -> Self {
-        let link = |transport, url: &str| Link { transport, url: SocketUrl(url.into()) };
+        let link = |transport, url: &str| LinkAddress { transport, url: SocketUrl(url.into()) };
         Self {
             rest_url: HttpUrl("https://api.bitflyer.com".into()),
             requests_per_5min: rest::RATE_LIMIT / 2,
@@ -163,15 +163,15 @@ impl Config {
         Ok(())
     }
 
-    pub fn records(&self, feed: Feed) -> bool {
-        self.channels.contains(&feed)
+    pub fn records(&self, dataset: &Dataset) -> bool {
+        self.channels.contains(dataset)
     }
 
     /// The streams that `boardd run` records.
-    pub fn recorded(&self) -> impl Iterator<Item = (Feed, &Product)> {
-        self.products
-            .iter()
-            .flat_map(|product| self.channels.iter().map(move |&feed| (feed, product)))
+    pub fn recorded(&self) -> impl Iterator<Item = Stream> {
+        self.products.iter().flat_map(|product| {
+            self.channels.iter().map(move |dataset| Stream::new(dataset.clone(), product))
+        })
     }
 
     /// How fast the disk will fill at least, if every product is half as busy as FX_BTC_JPY.
@@ -193,7 +193,7 @@ impl Config {
 impl Bitflyer {
     /// The transports' names, numbered where one is used twice.
     pub fn link_names(&self) -> Vec<String> {
-        let name = |(index, link): (usize, &Link)| {
+        let name = |(index, link): (usize, &LinkAddress)| {
             let earlier =
                 self.links[..index].iter().filter(|other| other.transport == link.transport);
             match earlier.count() {

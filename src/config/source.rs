@@ -1,4 +1,4 @@
-//! A REST source that is declared in the config. docs/sources.md explains each key.
+//! A REST source that is declared in the config. docs/backfill.md explains each key.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,8 +10,7 @@ use jiff::tz::TimeZone;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::Period;
-use super::values::check_url;
+use super::values::{Period, check_url};
 use crate::market::Time;
 
 /// Datasets, export kinds and measurements that boardd has of its own.
@@ -35,7 +34,7 @@ const DAY_SECS: u64 = 86_400;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Source {
+pub struct DeclaredSource {
     #[serde(default)]
     pub symbols: Vec<String>,
     pub symbols_file: Option<PathBuf>,
@@ -89,7 +88,7 @@ pub enum TimeFormat {
     Pattern(String),
 }
 
-impl Source {
+impl DeclaredSource {
     pub(super) fn check(&self, name: &str) -> Result<()> {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
         ensure!(

@@ -4,8 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use ureq::http::Uri;
+
+use crate::market::Dataset;
 
 /// An `http` or `https` address without credentials or a trailing slash.
 #[derive(Clone, Debug, Deserialize)]
@@ -21,6 +24,14 @@ pub struct SocketUrl(pub(super) String);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Period(pub Duration);
+
+pub(super) fn live_datasets<'de, D: Deserializer<'de>>(toml: D) -> Result<Vec<Dataset>, D::Error> {
+    let live = |name: String| {
+        let unknown = || D::Error::unknown_variant(&name, &["board", "executions", "ticker"]);
+        Some(Dataset::named(&name)).filter(Dataset::is_live).ok_or_else(unknown)
+    };
+    Vec::deserialize(toml)?.into_iter().map(live).collect()
+}
 
 pub(super) fn check_url(url: &str, schemes: [&str; 2]) -> Result<Uri, String> {
     let [plain, secure] = schemes;

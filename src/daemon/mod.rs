@@ -1,13 +1,15 @@
-//! `boardd run`: four threads, wired so that none can hold up the one before it.
+//! `boardd run`: threads that are wired so that none can hold up the one before it.
 //!
-//! `listening` → `keeping` → `shipping`, with `sweeping` beside them.
+//! The feed's hands batches to the archive's, which wakes the shipper's. Two more ask REST.
 
-mod keeping;
-mod listening;
+mod archive_thread;
+mod backfill_thread;
+mod feed_thread;
+mod listing_thread;
 pub mod logging;
-mod pulse;
-mod shipping;
-mod sweeping;
+mod shared;
+mod shipper_thread;
+mod trouble;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,47 +18,62 @@ use anyhow::{Context, Result};
 use crossbeam_channel::Receiver;
 use log::info;
 
-use crate::archive::{Directory, Role};
+use self::archive_thread::ArchiveThread;
+use self::backfill_thread::BackfillThread;
+use self::feed_thread::FeedThread;
+use self::listing_thread::ListingThread;
+use self::shared::SharedState;
+use self::shipper_thread::ShipperThread;
+use crate::archive::Directory;
+use crate::backfill::listing::Listing;
 use crate::config::Config;
+use crate::feed::Feed;
+use crate::market::{Time, Uptime};
 
 /// After a signal. Together they keep the stop under 5 s.
 const TIME_TO_COMMIT: Duration = Duration::from_millis(4500);
 const TIME_TO_SHIP: Duration = Duration::from_secs(3);
 
 pub fn run(config: &Config, directory: &Directory) -> Result<()> {
-    let place = directory.path().display();
-    let _lock = directory
-        .lock(Role::Recorder)?
-        .with_context(|| format!("another boardd is already recording into {place}"))?;
-    let pulse = Arc::new(pulse::Pulse::default());
-    let shipping =
-        config.influx.enabled.then(|| shipping::Shipping::new(config, directory, pulse.clone()));
-    let keeping = keeping::Keeping::open(directory, config.bitflyer.link_names(), pulse.clone())?;
+    let shared = Arc::new(SharedState::new());
+    let shipper =
+        config.influx.enabled.then(|| ShipperThread::new(config, directory, shared.clone()));
+    let (archive, previous) = ArchiveThread::open(config, directory, shared.clone())?;
+    let feed = Feed::new(config, previous, Time::now(), Uptime::now());
     let products: Vec<_> = config.products.iter().map(|product| product.as_str()).collect();
-    info!("boardd {} is recording {} into {place}", env!("CARGO_PKG_VERSION"), products.join(", "));
+    let (version, place) = (env!("CARGO_PKG_VERSION"), directory.path().display());
+    info!("boardd {version} is recording {} into {place}", products.join(", "));
 
     let (queue, batches) = crossbeam_channel::unbounded();
     let (committed, commits) = crossbeam_channel::bounded(1);
-    let (dated, dates) = tokio::sync::mpsc::channel(4);
-    let sweeping = sweeping::Sweeping {
+    let (replied, replies) = tokio::sync::mpsc::channel(4);
+    let kept = spawn("archive", move || archive.run(&batches, &committed))?;
+    let shipped =
+        shipper.map(|shipper| spawn("shipper", move || shipper.run(&commits))).transpose()?;
+    if !products.is_empty() {
+        let (listing, directory, shared) =
+            (Listing::new(config), directory.clone(), shared.clone());
+        spawn("listing", move || {
+            ListingThread { listing, directory, shared, replies: replied }.run()
+        })?;
+    }
+    let backfill = BackfillThread {
         config: config.clone(),
         directory: directory.clone(),
-        pulse: pulse.clone(),
-        dates: dated,
+        shared: shared.clone(),
     };
-    let kept = spawn("archive", move || keeping.run(&batches, &committed))?;
-    let shipped =
-        shipping.map(|shipping| spawn("shipper", move || shipping.run(&commits))).transpose()?;
-    spawn("backfill", move || sweeping.run())?;
+    spawn("backfill", move || backfill.run())?;
 
-    listening::Listening { config, pulse: &pulse, queue, dates }.run()?;
+    FeedThread { config, shared: &shared, queue, replies }.run(feed)?;
     let signalled = Instant::now();
     sd_notify::notify(&[sd_notify::NotifyState::Stopping]).ok();
-    pulse.vitals().is_stopping = true;
+    shared.state().is_stopping = true;
     let outcome =
         kept.recv_deadline(signalled + TIME_TO_COMMIT).context("the archive is busy").flatten();
     outcome.context("the last messages could not be saved, and will show as a gap")?;
-    shipped.map(|shipped| shipped.recv_deadline(signalled + TIME_TO_SHIP));
+    if let Some(shipped) = shipped {
+        shipped.recv_deadline(signalled + TIME_TO_SHIP).ok();
+    }
     info!("stopped");
     Ok(())
 }

@@ -1,17 +1,25 @@
-//! The live way in: `link` reads sockets, `desk` decides what is recorded, `scribe` stores it.
+//! The live way in. Each `link` reads a socket and reports to the `Feed`, which does no I/O: it
+//! splices the links' messages, times them by its `clock`, and makes batches for the `Writer`.
 
-mod backoff;
+mod batch;
 mod clock;
-mod desk;
-mod handover;
+mod filing;
 mod link;
-mod market;
-mod op;
-mod recent;
-mod scribe;
-mod splicer;
+mod link_states;
+mod maintenance;
+mod plain_stream;
+mod previous;
+mod product_feed;
+mod reconnect;
+mod router;
+mod spliced_stream;
+mod statements;
+mod untimed;
 mod watch;
+mod writer;
 
-pub use desk::{Batch, Desk};
+pub use batch::Batch;
 pub use link::{Link, Order};
-pub use scribe::Scribe;
+pub use previous::Previous;
+pub use router::{Feed, QueueState};
+pub use writer::Writer;

@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 
 use super::line::Line;
 use crate::archive::Entry;
-use crate::bitflyer::{Channel, Kind};
+use crate::bitflyer::Channel;
 use crate::config::PriceType;
-use crate::market::{Book, Decimal, Level, Side, Time};
+use crate::market::{Book, Decimal, Kind, Level, Side, Time};
 use crate::replay::Follower;
 
 /// Levels beyond this share tags with earlier ones, and differ by nanoseconds.

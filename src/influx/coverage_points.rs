@@ -1,4 +1,4 @@
-//! The `coverage` points. What InfluxDB was told is remembered, and any difference from the
+//! The `coverage` points. What they have said is remembered, and any difference from the
 //! archive is sent: so imports, backfill and late findings all correct it by the same path.
 
 use std::collections::BTreeMap;
@@ -9,9 +9,8 @@ use rangemap::{RangeMap, RangeSet};
 
 use super::line::Line;
 use super::outbox::Outbox;
-use crate::archive::{Archive, Reason, Stream};
-use crate::bitflyer::Feed;
-use crate::market::{Span, Time};
+use crate::archive::{Archive, Transaction};
+use crate::market::{Dataset, Reason, Span, Stream, Time};
 
 pub const STEP: Duration = Duration::from_secs(10);
 /// By then a change of links has been decided.
@@ -21,33 +20,37 @@ const EXECUTIONS_SETTLE_AFTER: Duration = Duration::from_secs(180);
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// `None` is covered.
-type Told = RangeMap<Time, Option<Reason>>;
-type StoredTold = Vec<(String, String, Vec<(Span, Option<Reason>)>)>;
+type Shipped = RangeMap<Time, Option<Reason>>;
+type StoredShipped = Vec<(String, String, Vec<(Span, Option<Reason>)>)>;
 
 #[derive(Default)]
 pub struct CoveragePoints {
-    told: BTreeMap<Stream, Told>,
+    shipped: BTreeMap<Stream, Shipped>,
     due: BTreeMap<Stream, RangeSet<Time>>,
 }
 
 impl CoveragePoints {
     pub fn load(archive: &Archive, destination: &str) -> Result<Self> {
-        let stored: StoredTold = archive.told(destination)?;
-        let stream = |(dataset, product, spans): (_, _, Vec<(Span, _)>)| {
+        let stored: StoredShipped = archive.shipped_coverage(destination)?;
+        let stream = |(dataset, product, spans): (String, String, Vec<(Span, _)>)| {
             (
-                Stream { dataset, product },
+                Stream::named(&dataset, &product),
                 spans.into_iter().filter(|(span, _)| !span.is_empty()).collect(),
             )
         };
-        Ok(Self { told: stored.into_iter().map(stream).collect(), due: BTreeMap::new() })
+        Ok(Self { shipped: stored.into_iter().map(stream).collect(), due: BTreeMap::new() })
     }
 
     /// Only true once the outbox has been emptied, and nothing is due.
-    pub fn save(&self, archive: &Archive, destination: &str) -> Result<()> {
-        let stream = |(stream, told): (&Stream, &Told)| {
-            (stream.dataset.clone(), stream.product.clone(), told.clone().into_iter().collect())
+    pub fn save(&self, transaction: &Transaction, destination: &str) -> Result<()> {
+        let stream = |(stream, shipped): (&Stream, &Shipped)| {
+            let (dataset, product) = stream.names();
+            (dataset.into(), product.into(), shipped.clone().into_iter().collect())
         };
-        archive.set_told(destination, &self.told.iter().map(stream).collect::<StoredTold>())
+        transaction.set_shipped_coverage(
+            destination,
+            &self.shipped.iter().map(stream).collect::<StoredShipped>(),
+        )
     }
 
     pub fn is_done(&self) -> bool {
@@ -55,12 +58,12 @@ impl CoveragePoints {
     }
 
     pub fn forget(&mut self, span: &Span) {
-        self.told.values_mut().for_each(|told| told.remove(span.clone()));
+        self.shipped.values_mut().for_each(|shipped| shipped.remove(span.clone()));
     }
 
-    /// Compares all of history. `recorded` streams are also told about up to the present.
+    /// Compares all of history. `recorded` streams also get points up to the present.
     pub fn compare_all(&mut self, archive: &Archive, recorded: &[Stream], now: Time) -> Result<()> {
-        for stream in archive.streams()?.iter().filter(|stream| stream.feed().is_some()) {
+        for stream in archive.streams()?.iter().filter(|stream| stream.dataset.is_live()) {
             let Some(extent) = archive.extent(stream)? else { continue };
             let end = if recorded.contains(stream) { settled(stream, now) } else { extent.end };
             self.compare(archive, stream, extent.start..end, now)?;
@@ -77,9 +80,9 @@ impl CoveragePoints {
     ) -> Result<()> {
         for stream in recorded {
             let start = match self
-                .told
+                .shipped
                 .get(stream)
-                .and_then(|told| told.iter().next().zip(told.iter().next_back()))
+                .and_then(|shipped| shipped.iter().next().zip(shipped.iter().next_back()))
             {
                 Some(((first, _), (last, _))) => Some((last.end - 6 * STEP).max(first.start)),
                 None => archive.extent(stream)?.map(|extent| extent.start),
@@ -96,22 +99,22 @@ impl CoveragePoints {
         let end = timeline.arriving_from().map_or(span.end, |arriving| arriving.floor(STEP));
         let covered = timeline.covered().map(|(span, _)| (span, None));
         let gaps = timeline.gaps().map(|(gap, reason)| {
-            (gap.start..gap.end.min(gap.start + told_for(reason)), Some(reason))
+            (gap.start..gap.end.min(gap.start + points_for(reason)), Some(reason))
         });
-        let told = self.told.entry(stream.clone()).or_default();
+        let shipped = self.shipped.entry(stream.clone()).or_default();
         for (span, state) in covered.chain(gaps) {
             let span = span.start..span.end.min(end);
             if span.is_empty() {
                 continue;
             }
-            let differing = told.overlapping(&span).filter(|(_, old)| **old != state);
+            let differing = shipped.overlapping(&span).filter(|(_, old)| **old != state);
             let differing =
                 differing.map(|(old, _)| old.start.max(span.start)..old.end.min(span.end));
-            for Span { start, end } in differing.chain(told.gaps(&span)) {
-                let steps = start.floor(STEP)..Time(end.0 - 1).floor(STEP) + STEP;
+            for Span { start, end } in differing.chain(shipped.gaps(&span)) {
+                let steps = start.floor(STEP)..end.just_before().floor(STEP) + STEP;
                 self.due.entry(stream.clone()).or_default().insert(steps);
             }
-            told.insert(span, state);
+            shipped.insert(span, state);
         }
         Ok(())
     }
@@ -130,7 +133,8 @@ impl CoveragePoints {
             {
                 let (covered, reason) = timeline.summary(&(step..step + STEP));
                 let line = Line::new(&mut outbox.lines, &["coverage"]);
-                let mut line = line.tag("dataset", &stream.dataset).tag("product", &stream.product);
+                let mut line =
+                    line.tag("dataset", stream.dataset.name()).tag("product", stream.names().1);
                 line.float("covered", covered.as_millis() as f64 / 1000.0);
                 line.text("reason", &reason.map_or("covered".into(), |reason| reason.to_string()));
                 line.at(step);
@@ -143,7 +147,7 @@ impl CoveragePoints {
 }
 
 fn settled(stream: &Stream, now: Time) -> Time {
-    (now - if stream.feed() == Some(Feed::Executions) {
+    (now - if stream.dataset == Dataset::Executions {
         EXECUTIONS_SETTLE_AFTER
     } else {
         SETTLES_AFTER
@@ -152,7 +156,7 @@ fn settled(stream: &Stream, now: Time) -> Time {
 }
 
 /// How much of a gap gets points. One old capture must not fill the years since with them.
-fn told_for(reason: Reason) -> Duration {
+fn points_for(reason: Reason) -> Duration {
     match reason {
         // InfluxDB keeps what the archive gives up.
         Reason::Pruned => Duration::ZERO,

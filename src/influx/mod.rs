@@ -9,8 +9,9 @@ mod outbox;
 mod points;
 mod reply;
 mod resend;
+mod restored;
 mod shipper;
 
-pub use client::{Client, Wait, Written};
+pub use client::{Client, Written};
 pub use coverage_points::STEP as COVERAGE_STEP;
-pub use shipper::{Shipper, leave_room};
+pub use shipper::{Driver, Shipper};

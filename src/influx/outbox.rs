@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 use log::{info, warn};
 
 use super::client::{Client, Written};
-use crate::archive::{Archive, Header};
+use crate::archive::{Archive, Header, SegmentId};
 use crate::config;
-use crate::market::{Span, Time};
+use crate::market::{Span, Time, hull};
 
 /// About the 5,000 lines that InfluxData advises.
 const FULL_BYTES: usize = 512 << 10;
@@ -18,7 +18,7 @@ pub struct Outbox {
     /// The times that the lines are about.
     about: Option<Span>,
     /// The segment and receive time of the first message that waits.
-    pub oldest: Option<(i64, Time)>,
+    pub oldest: Option<(Option<SegmentId>, Time)>,
     body_limit: usize,
     pub points_sent: u64,
 }
@@ -49,12 +49,15 @@ impl Outbox {
 
     pub fn note(&mut self, header: &Header, received: Time) {
         self.oldest.get_or_insert((header.segment, received));
-        self.note_span(&if header.segment == 0 { header.span.clone() } else { received..received });
+        self.note_span(&if header.segment.is_none() {
+            header.span.clone()
+        } else {
+            received.instant()
+        });
     }
 
     pub fn note_span(&mut self, span: &Span) {
-        let about = self.about.get_or_insert(span.clone());
-        *about = about.start.min(span.start)..about.end.max(span.end);
+        self.about = Some(hull(self.about.take(), span.clone()));
     }
 
     pub fn clear(&mut self) {
@@ -101,8 +104,8 @@ impl Outbox {
 
     fn note_refusal(&self, archive: &Archive, cause: &str) -> Result<()> {
         let known = archive.refusals(&self.destination)?.len();
-        let about = self.about.clone().unwrap_or_else(|| Time::now()..Time::now());
-        archive.write(|| archive.add_refusal(&self.destination, &about, cause))?;
+        let about = self.about.clone().unwrap_or_else(|| Time::now().instant());
+        archive.write(|transaction| transaction.add_refusal(&self.destination, &about, cause))?;
         if archive.refusals(&self.destination)?.len() > known {
             warn!("InfluxDB dropped some points, which stay in the archive: {cause}");
         }

@@ -5,11 +5,11 @@ use serde_json::value::RawValue;
 
 use super::board_points::{self, whole_price};
 use super::line::{Line, is_free_key};
-use crate::archive::health::Heartbeat;
-use crate::archive::{Entry, FULL_BOARD, FUNDING_RATE, Rows, Stream};
-use crate::bitflyer::{Channel, Execution, Feed, Kind, Taker};
+use crate::archive::heartbeat::Heartbeat;
+use crate::archive::{Entry, Rows};
+use crate::bitflyer::Channel;
 use crate::config::PriceType;
-use crate::market::{Decimal, Time};
+use crate::market::{Dataset, Decimal, Execution, Kind, Stream, Taker, Time};
 use crate::replay::Follower;
 
 /// Appends all of an entry's points, or after an error none. `follower` has the book before it.
@@ -20,15 +20,15 @@ pub fn write(
     follower: &mut Follower,
     out: &mut Vec<u8>,
 ) -> Result<()> {
-    let (start, product) = (out.len(), &*stream.product);
+    let (start, product) = (out.len(), stream.names().1);
     let written = match entry.message.kind {
         Kind::Snapshot | Kind::Diff => board_points::write(product, entry, price, follower, out),
         Kind::Executions => executions(product, entry, price, out),
         Kind::Ticker => ticker(product, entry, out),
-        Kind::Reply if stream.feed() == Some(Feed::Executions) => {
+        Kind::Reply if stream.dataset == Dataset::Executions => {
             executions(product, entry, price, out)
         }
-        Kind::Reply if stream.dataset != FULL_BOARD => rows(&stream.dataset, entry, out),
+        Kind::Reply if stream.dataset != Dataset::FullBoard => rows(&stream.dataset, entry, out),
         Kind::Reply | Kind::Unreadable => Ok(()),
     };
     written.inspect_err(|_| out.truncate(start))
@@ -84,9 +84,11 @@ fn ticker(product: &str, entry: &Entry, out: &mut Vec<u8>) -> Result<()> {
             ("tick_id", _, Ok(id)) => line.integer(key, id as i64),
             (_, _, Ok(number)) => line.float(key, number),
             (_, word @ ("true" | "false"), _) => line.boolean(key, word == "true"),
-            (_, json, _) => serde_json::from_str(json)
-                .into_iter()
-                .for_each(|text: String| line.text(key, &text)),
+            (_, json, _) => {
+                if let Ok(text) = serde_json::from_str::<String>(json) {
+                    line.text(key, &text);
+                }
+            }
         }
     }
     if let Some(Ok(sent)) = fields.get("timestamp").map(|time| serde_json::from_str(time.get())) {
@@ -96,11 +98,11 @@ fn ticker(product: &str, entry: &Entry, out: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-fn rows(dataset: &str, entry: &Entry, out: &mut Vec<u8>) -> Result<()> {
+fn rows(dataset: &Dataset, entry: &Entry, out: &mut Vec<u8>) -> Result<()> {
     let Rows { keys, rows } = serde_json::from_slice(&entry.message.body)?;
-    let tag = if dataset == FUNDING_RATE { "product" } else { "symbol" };
+    let tag = if *dataset == Dataset::FundingRate { "product" } else { "symbol" };
     for row in rows {
-        let mut line = Line::new(out, &[dataset]).tag(tag, &row.symbol);
+        let mut line = Line::new(out, &[dataset.name()]).tag(tag, &row.symbol);
         for (key, value) in row.values()? {
             if let Ok(number) = value.get().parse()
                 && is_free_key(&key)

@@ -1,83 +1,98 @@
-//! Sends a range of time again. It leaves the cursor alone, so it may run beside the daemon.
+//! Reads a range of time again, a batch at a time. It leaves the cursor alone, so it may run beside
+//! the daemon.
 
 use anyhow::Result;
 
-use super::outbox::Sent;
-use super::{Shipper, points};
-use crate::archive::{Archive, Entry, Found, Segment, Step, Stream, Walk};
-use crate::market::{Span, Time};
+use super::outbox::Outbox;
+use super::points;
+use super::restored::Delivered;
+use crate::archive::{Archive, Entry, Found, Next, Reply, Segment, Walk};
+use crate::config::PriceType;
+use crate::market::{Span, Stream};
 use crate::replay::Follower;
 
-/// Sends a full outbox, and may retry.
-pub type Deliver<'a> = &'a mut dyn FnMut(&mut dyn FnMut() -> Result<u64>) -> Result<()>;
+pub struct Resend {
+    span: Span,
+    price: PriceType,
+    /// What is left, the first last.
+    parts: Vec<Part>,
+    walk: Option<Walk>,
+    follower: Follower,
+    delivered: Delivered,
+}
 
-impl Shipper {
-    /// `deliver` is given an attempt to run, which returns the points sent so far.
-    pub fn resend(&mut self, span: &Span, deliver: Deliver) -> Result<()> {
-        let archive = Archive::read(self.archive.directory())?;
-        self.archive.write(|| self.archive.clear_refusals(&self.outbox.destination, span))?;
+enum Part {
+    Segment(Segment),
+    Reply(Stream, Reply),
+}
+
+impl Resend {
+    pub fn new(archive: &Archive, span: &Span, price: PriceType) -> Result<Self> {
+        let mut parts = Vec::new();
         for stream in archive.streams()? {
-            for segment in archive.segments(&stream, span)? {
-                self.resend_segment(&archive, segment, span, deliver)?;
-            }
-            for (id, about) in archive.replies(&stream, span)? {
-                if let Some(Found::Record(record)) = archive.record(id)? {
-                    self.outbox.note_span(&about);
-                    self.add(&stream, &record.entry(0), &mut Follower::default(), deliver)?;
-                }
-            }
+            parts.extend(archive.segments(&stream, span)?.into_iter().map(Part::Segment));
+            parts.extend(
+                archive
+                    .replies(&stream, span)?
+                    .into_iter()
+                    .map(|reply| Part::Reply(stream.clone(), reply)),
+            );
         }
-        self.forget_coverage(span);
-        self.compare_coverage(&[], true, Time::now())?;
-        loop {
-            self.prepare_coverage(Time::now())?;
-            let was_full = self.outbox.is_full();
-            self.deliver(deliver)?;
-            if !was_full {
-                return Ok(());
-            }
-        }
-    }
-
-    fn resend_segment(
-        &mut self,
-        archive: &Archive,
-        segment: Segment,
-        span: &Span,
-        deliver: Deliver,
-    ) -> Result<()> {
-        let stream = segment.stream.clone();
-        let (mut walk, mut follower) =
-            (Walk::from_snapshot(archive, segment, span.start)?, Follower::default());
-        loop {
-            match walk.advance()? {
-                Step::Entry if walk.entry().received < span.end => {
-                    let mut entry = walk.entry();
-                    entry.stamp.take_if(|_| entry.received < span.start);
-                    self.outbox.note_span(&(entry.received..entry.received));
-                    self.add(&stream, &entry, &mut follower, deliver)?;
-                }
-                Step::Damaged(_) => follower.lose(),
-                _ => return Ok(()),
-            }
-        }
-    }
-
-    fn add(
-        &mut self,
-        stream: &Stream,
-        entry: &Entry,
-        follower: &mut Follower,
-        deliver: Deliver,
-    ) -> Result<()> {
-        points::write(stream, entry, self.config.price, follower, &mut self.outbox.lines)?;
-        if self.outbox.is_full() { self.deliver(deliver) } else { Ok(()) }
-    }
-
-    fn deliver(&mut self, deliver: Deliver) -> Result<()> {
-        deliver(&mut || {
-            while self.flush()? == Sent::DatabaseIsNew {}
-            Ok(self.points_sent())
+        parts.reverse();
+        Ok(Self {
+            span: span.clone(),
+            price,
+            parts,
+            walk: None,
+            follower: Follower::default(),
+            delivered: Delivered::default(),
         })
+    }
+
+    /// Adds lines until the outbox is full or nothing is left. After an error it can go on.
+    pub fn fill(&mut self, archive: &Archive, outbox: &mut Outbox) -> Result<()> {
+        while let Some(part) = self.parts.last().filter(|_| !outbox.is_full()) {
+            let mut write = |stream: &Stream,
+                             mut entry: Entry,
+                             follower: &mut Follower,
+                             outbox: &mut Outbox| {
+                self.delivered.check(archive, &outbox.destination, stream, &mut entry)?;
+                points::write(stream, &entry, self.price, follower, &mut outbox.lines)
+            };
+            match part {
+                Part::Reply(stream, reply) => {
+                    if let Some(Found::Record(record)) = archive.record(reply.record)? {
+                        outbox.note_span(&reply.about);
+                        write(stream, record.entry(0), &mut self.follower, outbox)?;
+                    }
+                    self.parts.pop();
+                }
+                Part::Segment(segment) => {
+                    // After an error the walk is gone, and the segment is begun again.
+                    let mut walk = match self.walk.take() {
+                        Some(walk) => walk,
+                        None => {
+                            self.follower.lose();
+                            Walk::from_state(archive, segment.clone(), self.span.start)?
+                        }
+                    };
+                    match walk.advance(archive)? {
+                        Next::Entry if walk.entry().received < self.span.end => {
+                            let mut entry = walk.entry();
+                            entry.stamp.take_if(|_| entry.received < self.span.start);
+                            outbox.note_span(&entry.received.instant());
+                            write(&segment.stream, entry, &mut self.follower, outbox)?;
+                        }
+                        Next::Absent(_) => self.follower.lose(),
+                        _ => {
+                            self.parts.pop();
+                            continue;
+                        }
+                    }
+                    self.walk = Some(walk);
+                }
+            }
+        }
+        Ok(())
     }
 }

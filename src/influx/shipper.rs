@@ -1,47 +1,94 @@
 //! Serves one InfluxDB database from the archive. Live data, catching up, backfill and imports
 //! all take this path. The caller holds the shipper's lock.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 
 use super::backlog::Backlog;
-use super::coverage_points::CoveragePoints;
+use super::client::Wait;
+use super::coverage_points::{self, CoveragePoints};
 use super::outbox::{Outbox, Sent};
-use crate::archive::health::Heartbeat;
-use crate::archive::{Archive, Directory, IMPORT, Stream};
+use super::points;
+use super::resend::Resend;
+use crate::archive::heartbeat::Heartbeat;
+use crate::archive::{Archive, Directory, is_damage, is_read_failure};
+use crate::backoff::Backoff;
 use crate::config;
-use crate::market::{Span, Time};
+use crate::market::{Span, Stream, Time};
+use crate::splice::Way;
+
+const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
+/// A catching up that is cut short sends this many points again at most.
+const SAVE_EVERY_POINTS: u64 = 200_000;
+/// An older message may be part of an import.
+const LIVE: Duration = Duration::from_secs(10);
 
 pub struct Shipper {
-    pub(super) archive: Archive,
-    pub(super) config: config::Influx,
-    pub(super) outbox: Outbox,
+    archive: Archive,
+    /// A read has failed, which SQLite never forgets.
+    must_reopen: bool,
+    config: config::Influx,
+    outbox: Outbox,
     backlog: Backlog,
+    /// Takes the place of the backlog.
+    resend: Option<Resend>,
     coverage: CoveragePoints,
     /// The last record that InfluxDB has confirmed, and the last of those that the archive knows of.
     confirmed: i64,
     saved: i64,
+    saved_at_points: u64,
     has_greeted: bool,
     has_just_created: bool,
+    backoff: Backoff,
+}
+
+/// Whoever drives a shipper: the daemon, or a command.
+pub trait Driver {
+    /// Comes before each batch, and may add to it. Returns the present.
+    fn prepare(&mut self, shipper: &mut Shipper) -> Result<Time>;
+
+    /// A batch is about to be sent, whose oldest live message was received at this time.
+    fn sending(&mut self, _oldest: Option<Time>) {}
+
+    /// Comes after each batch. Returns whether it has made more points due.
+    fn sent(&mut self, shipper: &mut Shipper, has_more: bool) -> Result<bool>;
+}
+
+fn connect(directory: &Directory) -> Result<Archive> {
+    let archive = Archive::open(directory)?;
+    // A cursor that a power cut sets back only causes a harmless resend.
+    archive.skip_flushes().map(|()| archive)
 }
 
 impl Shipper {
     pub fn open(directory: &Directory, config: &config::Influx) -> Result<Self> {
-        let archive = Archive::open(directory)?;
-        // A cursor that a power cut sets back only causes a harmless resend.
-        archive.skip_flushes()?;
-        let outbox = Outbox::new(config);
+        let (archive, outbox) = (connect(directory)?, Outbox::new(config));
         let cursor = archive.shipped(&outbox.destination)?;
         Ok(Self {
             backlog: Backlog::after(cursor, config.price),
+            resend: None,
             coverage: CoveragePoints::load(&archive, &outbox.destination)?,
             config: config.clone(),
             confirmed: cursor,
             saved: cursor,
+            saved_at_points: 0,
             has_greeted: false,
             has_just_created: false,
+            backoff: RETRY,
+            must_reopen: false,
             archive,
             outbox,
         })
+    }
+
+    /// Has `drain` send this span again, instead of what is pending.
+    pub fn resend(&mut self, span: &Span, now: Time) -> Result<()> {
+        self.resend = Some(Resend::new(&self.archive, span, self.config.price)?);
+        self.archive
+            .write(|transaction| transaction.clear_refusals(&self.outbox.destination, span))?;
+        self.coverage.forget(span);
+        self.compare_coverage(&[], true, now)
     }
 
     pub fn archive(&self) -> &Archive {
@@ -60,33 +107,71 @@ impl Shipper {
         self.confirmed
     }
 
-    /// Reads the next batch, unless the last still waits. Returns when its oldest live message came.
-    pub fn prepare(&mut self, now: Time) -> Result<Option<Time>> {
-        self.backlog.fill(&self.archive, &mut self.outbox)?;
-        self.prepare_coverage(now)?;
+    /// Sends until nothing is left. After an error it goes on where it was.
+    pub fn drain(&mut self, driver: &mut dyn Driver) -> Result<()> {
+        let mut drain = || loop {
+            if self.must_reopen && self.archive.is_current() {
+                (self.archive, self.must_reopen) = (connect(self.archive.directory())?, false);
+            }
+            let now = driver.prepare(self)?;
+            driver.sending(self.read_batch(now)?);
+            let has_more = self.send_batch()?;
+            self.backoff.reset();
+            if !(driver.sent(self, has_more)? || has_more) {
+                return Ok(());
+            }
+        };
+        drain().inspect_err(|error| self.must_reopen |= is_read_failure(error) || is_damage(error))
+    }
+
+    /// Counts a failure of `drain`. Returns how many there have been in a row, and how long to wait.
+    pub fn pause_after(&mut self, error: &anyhow::Error) -> (u32, Duration) {
+        let asked = error.downcast_ref().map_or(Duration::ZERO, |wait: &Wait| wait.at_least);
+        let pause = self.backoff.fail().max(asked);
+        (self.backoff.failures(), pause)
+    }
+
+    /// Adds to the batch that waits, if one does. Returns when its oldest live message came.
+    fn read_batch(&mut self, now: Time) -> Result<Option<Time>> {
+        match &mut self.resend {
+            Some(resend) => resend.fill(&self.archive, &mut self.outbox)?,
+            None => self.backlog.fill(&self.archive, &mut self.outbox)?,
+        }
+        self.coverage.fill(&self.archive, &mut self.outbox, now)?;
         let Some((segment, received)) = self.outbox.oldest else { return Ok(None) };
-        let may_be_history = now.since(received).as_secs() > 10;
-        let is_history = may_be_history
-            && self.archive.segment(segment)?.is_some_and(|segment| segment.source == IMPORT);
+        let is_history = match segment {
+            Some(id) if received + LIVE < now => {
+                self.archive.segment(id)?.is_some_and(|segment| segment.origin.way == Way::Import)
+            }
+            _ => false,
+        };
         Ok((!is_history).then_some(received))
     }
 
-    pub(super) fn prepare_coverage(&mut self, now: Time) -> Result<()> {
-        self.coverage.fill(&self.archive, &mut self.outbox, now)
-    }
-
-    /// Sends the prepared batch. Returns whether more is waiting.
-    pub fn send(&mut self) -> Result<bool> {
+    /// Returns whether more is waiting.
+    fn send_batch(&mut self) -> Result<bool> {
+        ensure!(
+            !(self.config.url.is_loopback() && self.archive.directory().disk()?.is_low()),
+            "the disk is nearly full, so shipping to this machine's InfluxDB has paused to leave room for the archive"
+        );
         let was_full = self.outbox.is_full();
         if self.flush()? == Sent::DatabaseIsNew {
-            self.outbox.clear();
+            // The backlog starts again, and so has these lines once more.
+            if self.resend.is_none() {
+                self.outbox.clear();
+            }
             return Ok(true);
         }
         self.confirmed = self.backlog.done;
+        if was_full && self.points_sent() >= self.saved_at_points + SAVE_EVERY_POINTS {
+            self.saved_at_points = self.points_sent();
+            // On a full disk the cursor stays behind, which only causes a resend.
+            self.save_cursor().ok();
+        }
         Ok(was_full)
     }
 
-    pub(super) fn flush(&mut self) -> Result<Sent> {
+    fn flush(&mut self) -> Result<Sent> {
         if !self.has_greeted {
             self.outbox.client.ping()?;
             if self.confirmed == 0 && self.outbox.client.creates_by_itself() {
@@ -103,10 +188,11 @@ impl Shipper {
                 "InfluxDB does not find the database that it has just created"
             );
             is_lost = true;
-            archive.write(|| archive.forget_destination(&destination))
+            archive.write(|transaction| transaction.forget_destination(&destination))
         });
         if is_lost {
-            (self.confirmed, self.saved, self.coverage) = (0, 0, CoveragePoints::default());
+            (self.confirmed, self.saved) = (0, 0);
+            self.coverage.forget(&Time::ALWAYS);
             self.backlog = Backlog::after(0, self.config.price);
         }
         self.has_just_created = matches!(sent, Ok(Sent::DatabaseIsNew));
@@ -115,12 +201,7 @@ impl Shipper {
 
     pub fn add_health(&mut self, heartbeat: &Heartbeat, days_left: f64, now: Time) {
         let disk = (self.archive.directory().archive_bytes(), days_left);
-        super::points::health(
-            heartbeat,
-            disk,
-            now.floor(super::COVERAGE_STEP),
-            &mut self.outbox.lines,
-        );
+        points::health(heartbeat, disk, now.floor(coverage_points::STEP), &mut self.outbox.lines);
     }
 
     /// Makes `coverage` points due: for all of history, or for the last minutes of `recorded`.
@@ -139,14 +220,11 @@ impl Shipper {
         !self.coverage.is_done()
     }
 
-    pub(super) fn forget_coverage(&mut self, span: &Span) {
-        self.coverage.forget(span);
-    }
-
     pub fn save_cursor(&mut self) -> Result<()> {
         if self.saved != self.confirmed {
-            self.archive
-                .write(|| self.archive.set_shipped(&self.outbox.destination, self.confirmed))?;
+            self.archive.write(|transaction| {
+                transaction.set_shipped(&self.outbox.destination, self.confirmed)
+            })?;
             self.saved = self.confirmed;
         }
         Ok(())
@@ -156,17 +234,9 @@ impl Shipper {
     pub fn save(&mut self) -> Result<()> {
         self.save_cursor()?;
         if self.coverage.is_done() && self.outbox.lines.is_empty() {
-            self.archive.write(|| self.coverage.save(&self.archive, &self.outbox.destination))?;
+            self.archive
+                .write(|transaction| self.coverage.save(transaction, &self.outbox.destination))?;
         }
         Ok(())
     }
-}
-
-/// Fails while an InfluxDB on this machine would take the last of the disk from the archive.
-pub fn leave_room(config: &config::Influx, directory: &Directory) -> Result<()> {
-    ensure!(
-        !(config.url.is_loopback() && directory.disk()?.is_low()),
-        "the disk is nearly full, so shipping to this machine's InfluxDB has paused to leave room for the archive"
-    );
-    Ok(())
 }

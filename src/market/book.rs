@@ -1,6 +1,6 @@
 //! Board messages, and the book that they build.
 
-use super::Decimal;
+use super::decimal::Decimal;
 
 /// The exchange cuts a deep side of a snapshot to exactly this many levels.
 const CUT_LEVELS: usize = 300;
@@ -124,6 +124,12 @@ impl Book {
                 Some((side, come.copied().or(removal)?))
             })
         })
+    }
+
+    /// A snapshot that gives this book.
+    pub fn to_snapshot(&self) -> Board {
+        let [bids, asks] = self.sides.clone();
+        Board { mid_price: None, bids, asks }
     }
 
     /// Becomes `other`, reusing its own memory.

@@ -1,14 +1,26 @@
-//! The vocabulary of a market: numbers, products, books and times. No I/O.
+//! The vocabulary of a market: numbers, products, datasets, messages, books and times. No I/O.
 
 mod book;
+mod dataset;
 mod decimal;
+mod execution;
+mod message;
+pub mod packed;
 mod product;
-pub mod seam;
-mod stamp;
+mod reason;
+mod stamper;
 mod time;
+mod uptime;
+mod wording;
 
 pub use book::{Board, Book, Level, Side};
+pub use dataset::{Dataset, Stream};
 pub use decimal::{Decimal, DecimalError};
+pub use execution::{EXECUTIONS_KEPT, Execution, Taker};
+pub use message::{Kind, Message, Shared, Spelling, Style, Ticker};
 pub use product::Product;
-pub use stamp::Stamper;
-pub use time::{Span, Time, brief_duration};
+pub use reason::{Gap, Reason};
+pub use stamper::Stamper;
+pub use time::{Offset, Span, TICK, Time, hull, overlap, widen};
+pub use uptime::Uptime;
+pub use wording::{brief_duration, count};

@@ -1,9 +1,8 @@
-//! Instants and spans, in nanoseconds since 1970 UTC.
+//! Times of day in nanoseconds since 1970 UTC, the spans between them, and offsets between clocks.
 
 use std::fmt;
-use std::ops::{Add, AddAssign, Range, Sub};
-use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::ops::{Add, AddAssign, Neg, Range, Sub};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -12,7 +11,26 @@ use jiff::tz::TimeZone;
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub i64);
 
+/// Always half-open: its start is in it, and its end is not.
 pub type Span = Range<Time>;
+
+/// What is added to one clock to get another.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+pub struct Offset(pub i64);
+
+/// Receive times keep a capture's seven decimals.
+pub const TICK: Duration = Duration::from_nanos(100);
 
 impl Time {
     pub const MIN: Self = Self(i64::MIN);
@@ -22,12 +40,6 @@ impl Time {
     /// By the system clock.
     pub fn now() -> Self {
         Timestamp::now().try_into().unwrap_or(Self::MAX)
-    }
-
-    /// By a clock that never steps, and that starts with the process.
-    pub fn monotonic() -> Self {
-        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-        Self::from_secs(1) + ORIGIN.elapsed()
     }
 
     pub const fn from_millis(millis: i64) -> Self {
@@ -54,6 +66,16 @@ impl Time {
     /// The last instant of a half-open span that ends here.
     pub fn just_before(self) -> Self {
         Self(self.0.saturating_sub(1))
+    }
+
+    /// The span that holds this instant alone.
+    pub fn instant(self) -> Span {
+        self..self.just_after()
+    }
+
+    /// What must be added to `other` to get this time.
+    pub fn offset_from(self, other: Self) -> Offset {
+        Offset(self.0.saturating_sub(other.0))
     }
 
     /// The latest multiple of `step` that is not after this time.
@@ -128,6 +150,70 @@ impl Sub<Duration> for Time {
     }
 }
 
+impl Add<Offset> for Time {
+    type Output = Self;
+
+    fn add(self, offset: Offset) -> Self {
+        Self(self.0.saturating_add(offset.0))
+    }
+}
+
+impl Offset {
+    pub const ZERO: Self = Self(0);
+
+    pub fn from_millis(millis: i64) -> Self {
+        Self(millis.saturating_mul(1_000_000))
+    }
+
+    pub fn millis(self) -> i64 {
+        self.0 / 1_000_000
+    }
+
+    pub fn size(self) -> Duration {
+        self.distance(Self::ZERO)
+    }
+
+    pub fn distance(self, other: Self) -> Duration {
+        Duration::from_nanos(self.0.abs_diff(other.0))
+    }
+}
+
+impl From<Duration> for Offset {
+    fn from(duration: Duration) -> Self {
+        Self(nanos(duration))
+    }
+}
+
+impl Add for Offset {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl Neg for Offset {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(self.0.saturating_neg())
+    }
+}
+
+/// What two spans have in common, which may be nothing.
+pub fn overlap(one: &Span, other: &Span) -> Option<Span> {
+    Some(one.start.max(other.start)..one.end.min(other.end)).filter(|span| !span.is_empty())
+}
+
+/// The shortest span that holds both.
+pub fn hull(one: Option<Span>, other: Span) -> Span {
+    one.map_or(other.clone(), |one| one.start.min(other.start)..one.end.max(other.end))
+}
+
+pub fn widen(span: &Span, margin: Duration) -> Span {
+    span.start - margin..span.end + margin
+}
+
 impl fmt::Display for Time {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.timestamp().fmt(formatter)
@@ -151,17 +237,5 @@ impl<'de> serde::Deserialize<'de> for Time {
     fn deserialize<D: serde::Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
         Self::parse_in(&String::deserialize(json)?, &TimeZone::UTC)
             .map_err(serde::de::Error::custom)
-    }
-}
-
-/// The two largest units: `0.4s`, `12s`, `3m 20s`, `5h 2m`, `31d 4h`.
-pub fn brief_duration(duration: Duration) -> String {
-    match duration.as_secs() {
-        0 if duration.as_millis() < 100 => format!("{}ms", duration.as_millis()),
-        0..10 => format!("{:.1}s", duration.as_secs_f64()),
-        secs @ 10..60 => format!("{secs}s"),
-        secs @ 60..3600 => format!("{}m {}s", secs / 60, secs % 60),
-        secs @ 3600..86_400 => format!("{}h {}m", secs / 3600, secs / 60 % 60),
-        secs => format!("{}d {}h", secs / 86_400, secs / 3600 % 24),
     }
 }

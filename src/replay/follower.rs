@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 
-use crate::archive::{Archive, Header, Step, Walk};
-use crate::bitflyer::{Kind, Message};
-use crate::market::{Board, Book};
+use crate::archive::{Archive, Header, Next, Walk};
+use crate::market::{Board, Book, Kind, Message};
 
 #[derive(Default)]
 pub struct Follower {
@@ -18,16 +17,15 @@ impl Follower {
     /// With the book as it stood before a record's first message.
     pub fn before(archive: &Archive, header: &Header) -> Result<Self> {
         let mut follower = Self::default();
-        let Some((basis, segment)) = header.basis.zip(archive.segment(header.segment)?) else {
-            return Ok(follower);
-        };
-        let mut walk = Walk::new(archive, segment, basis);
+        let (Some(basis), Some(id)) = (header.basis, header.segment) else { return Ok(follower) };
+        let Some(segment) = archive.segment(id)? else { return Ok(follower) };
+        let mut walk = Walk::new(segment, basis);
         loop {
-            match walk.advance()? {
-                Step::Entry if walk.position() < header.position => {
+            match walk.advance(archive)? {
+                Next::Entry if walk.position() < header.position => {
                     follower.apply(&walk.entry().message)?
                 }
-                Step::Damaged(_) => follower.lose(),
+                Next::Absent(_) => follower.lose(),
                 _ => return Ok(follower),
             }
             if walk.next_position() == Some(header.position) {

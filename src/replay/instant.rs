@@ -4,31 +4,58 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Event, play};
-use crate::archive::{Archive, Reason, Stream};
-use crate::bitflyer::Feed;
-use crate::market::{Book, Time, brief_duration};
+use super::playback::{Event, play};
+use crate::archive::Archive;
+use crate::market::{Book, Dataset, Reason, Span, Stream, Time, brief_duration};
+use crate::splice::LINK_REACH;
 
 /// A working recorder has had a snapshot by then, or has ended its segment.
 const STALE_AFTER: Duration = Duration::from_secs(17);
 
-/// After every message that was received up to and at `time`.
-pub fn book_at(archive: &Archive, product: &str, time: Time) -> Result<Book> {
-    Ok(latest_book(archive, product, time)?.1)
+/// The recorder may still get messages for that time.
+#[derive(Debug, thiserror::Error)]
+#[error("the book of {product} is recorded only until {} so far", until.local())]
+pub struct NotYetRecorded {
+    product: String,
+    until: Time,
 }
 
-/// Like `book_at`, and says how far the archive had got: the recorder commits once a second.
+/// After every message that was received up to and at `time`.
+pub fn book_at(archive: &Archive, product: &str, time: Time) -> Result<Book> {
+    let until = recorded_until(archive, product, time)?;
+    ensure!(until == time, NotYetRecorded { product: product.into(), until });
+    recorded_book(archive, product, time)
+}
+
+/// The last book that the recorder has committed, and its time.
 pub fn latest_book(archive: &Archive, product: &str, now: Time) -> Result<(Time, Book)> {
-    let stream = Stream::of(Feed::Board, product);
-    let recent = archive.timeline(&stream, &(now - 2 * STALE_AFTER..now.just_after()), now)?;
-    let time = recent.arriving_at(now).map_or(now, |arriving| arriving.just_before());
-    ensure!(
-        now.since(time) < STALE_AFTER,
-        "the recorder has saved nothing of {product} for {} or more: see `boardd status`",
-        brief_duration(now.since(time))
-    );
+    let time = recorded_until(archive, product, now)?;
+    if now.since(time) >= STALE_AFTER {
+        // Unless the link that is being recorded is late.
+        let heartbeat = archive.live_heartbeat()?;
+        let is_working =
+            heartbeat.is_some_and(|heartbeat| Time::now().since(heartbeat.written) < STALE_AFTER);
+        ensure!(
+            is_working && now.since(time) < LINK_REACH,
+            "the recorder has saved nothing of {product} for {} or more: see `boardd status`",
+            brief_duration(now.since(time))
+        );
+    }
+    Ok((time, recorded_book(archive, product, time)?))
+}
+
+fn recorded_until(archive: &Archive, product: &str, time: Time) -> Result<Time> {
+    let recent = archive.timeline(
+        &Stream::new(Dataset::Board, product),
+        &(time - 2 * LINK_REACH..time.just_after()),
+        time,
+    )?;
+    Ok(recent.arriving_at(time).map_or(time, Time::just_before))
+}
+
+fn recorded_book(archive: &Archive, product: &str, time: Time) -> Result<Book> {
     let (mut found, mut reason) = (None, Reason::NotRecorded);
-    play(archive, product, &(time..time.just_after()), &mut |event| {
+    play(archive, product, &time.instant(), &mut |event| {
         match event {
             Event::Book { book, .. } => found = Some(book.clone()),
             Event::Gap((_, cause)) => reason = cause,
@@ -36,8 +63,8 @@ pub fn latest_book(archive: &Archive, product: &str, now: Time) -> Result<(Time,
         Ok(())
     })?;
     match found {
-        Some(book) => Ok((time, book)),
-        None => Err(uncovered(archive, &stream, time, reason)?),
+        Some(book) => Ok(book),
+        None => Err(uncovered(archive, &Stream::new(Dataset::Board, product), time, reason)?),
     }
 }
 
@@ -47,21 +74,43 @@ fn uncovered(
     time: Time,
     reason: Reason,
 ) -> Result<anyhow::Error> {
-    let timeline = archive.timeline(stream, &Time::ALWAYS, time)?;
-    let before = timeline.covered().rfind(|(span, _)| span.end <= time);
-    let after = timeline.covered().find(|(span, _)| span.start > time);
-    let product = &stream.product;
-    let nearest =
-        match (before.map(|(span, _)| span.end.just_before()), after.map(|(span, _)| span.start)) {
-            (Some(before), Some(after)) => {
-                format!("It is covered until {before}, and again from {after}")
-            }
-            (Some(before), None) => format!("It is covered until {before}"),
-            (None, Some(after)) => format!("It is covered from {after}"),
-            (None, None) => "`boardd gaps` shows what is covered".into(),
-        };
+    let before = nearest_covered(archive, stream, |reach| time - reach..time)?
+        .pop()
+        .filter(|span| span.end <= time);
+    let after = nearest_covered(archive, stream, |reach| time.just_after()..time + reach)?
+        .into_iter()
+        .next();
+    let product = stream.names().1;
+    let nearest = match (before.map(|span| span.end.just_before()), after.map(|span| span.start)) {
+        (Some(before), Some(after)) => {
+            format!("It is covered until {before}, and again from {after}")
+        }
+        (Some(before), None) => format!("It is covered until {before}"),
+        (None, Some(after)) => format!("It is covered from {after}"),
+        (None, None) => "`boardd gaps` shows what is covered".into(),
+    };
     Ok(anyhow!(
         "the book of {product} is not known at {time}, which is in a gap ({reason}: {}). {nearest}",
         reason.cause()
     ))
+}
+
+/// The covered spans in the narrowest `window` that has any. All of history would be slow to read.
+fn nearest_covered(
+    archive: &Archive,
+    stream: &Stream,
+    window: impl Fn(Duration) -> Span,
+) -> Result<Vec<Span>> {
+    for reach in (0..8).map(|step| Duration::from_secs(60 << (4 * step))) {
+        let window = window(reach);
+        let covered: Vec<_> = archive
+            .timeline(stream, &window, window.end)?
+            .covered()
+            .map(|(span, _)| span)
+            .collect();
+        if !covered.is_empty() {
+            return Ok(covered);
+        }
+    }
+    Ok(Vec::new())
 }

@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 
-use super::{Follower, Gap};
-use crate::archive::{Archive, Reason, Segment, Step, Stream, Walk};
-use crate::bitflyer::{Feed, Kind};
-use crate::market::{Board, Book, Span, Time};
+use super::follower::Follower;
+use crate::archive::{Absence, Archive, Next, Segment, State, Walk};
+use crate::market::{Board, Book, Dataset, Gap, Kind, Reason, Span, Stream, Time};
 
 pub enum Event<'a> {
     Book { time: Time, book: &'a Book, change: Change<'a> },
@@ -29,14 +28,16 @@ pub fn play(
     span: &Span,
     each: &mut dyn FnMut(Event) -> Result<()>,
 ) -> Result<()> {
-    let timeline = archive.timeline(&Stream::of(Feed::Board, product), span, Time::now())?;
+    let timeline = archive.timeline(&Stream::new(Dataset::Board, product), span, Time::now())?;
     let mut player = Player { each, before: Book::default(), is_open: false, lost_since: None };
     let mut gaps = timeline.gaps().peekable();
     for (part, segment) in timeline.covered() {
         while let Some(gap) = gaps.next_if(|(gap, _)| gap.start < part.start) {
             player.gap(gap)?;
         }
-        segment.map(|segment| player.play(archive, segment, &part)).transpose()?;
+        if let Some(segment) = segment {
+            player.play(archive, segment, &part)?;
+        }
     }
     gaps.try_for_each(|gap| player.gap(gap))
 }
@@ -45,8 +46,8 @@ struct Player<'a> {
     each: &'a mut dyn FnMut(Event) -> Result<()>,
     before: Book,
     is_open: bool,
-    /// Since when damage has left the book unknown.
-    lost_since: Option<Time>,
+    /// Since when absent messages have left the book unknown, and why.
+    lost_since: Option<(Time, Reason)>,
 }
 
 impl Player<'_> {
@@ -56,44 +57,57 @@ impl Player<'_> {
     }
 
     fn play(&mut self, archive: &Archive, segment: &Segment, part: &Span) -> Result<()> {
-        let mut walk = Walk::from_snapshot(archive, segment.clone(), part.start)?;
+        let mut walk = Walk::from_state(archive, segment.clone(), part.start)?;
         let mut follower = Follower::default();
-        let mut step = walk.advance()?;
+        let mut next = walk.advance(archive)?;
         loop {
-            match &step {
-                Step::Entry if walk.entry().received <= part.start => {
+            match &next {
+                Next::Entry if walk.entry().received <= part.start => {
                     follower.apply(&walk.entry().message)?;
                 }
-                Step::Damaged(lost) if lost.start <= part.start => follower.lose(),
+                Next::Absent(absence) if absence.span.start <= part.start => follower.lose(),
                 _ => break,
             }
-            step = walk.advance()?;
+            next = walk.advance(archive)?;
         }
         match follower.book() {
             Some(book) => self.replace(part.start, book)?,
-            None => self.lost_since = Some(part.start),
+            None => {
+                let pruned = archive.times_in_state(
+                    &segment.stream,
+                    &part.start.instant(),
+                    State::Pruned,
+                )?;
+                let reason =
+                    if pruned.contains(&part.start) { Reason::Pruned } else { Reason::Damaged };
+                self.lost_since = Some((part.start, reason));
+            }
         }
         loop {
-            match step {
-                Step::Entry if walk.entry().received < part.end => {
+            match next {
+                Next::Entry if walk.entry().received < part.end => {
                     self.apply(&walk, &mut follower)?
                 }
-                Step::Damaged(lost) if lost.start < part.end => {
+                Next::Absent(Absence { span, reason, .. }) if span.start < part.end => {
                     follower.lose();
-                    self.lost_since.get_or_insert(lost.start);
+                    self.lost_since.get_or_insert((span.start, reason.unwrap_or(Reason::Damaged)));
                 }
                 _ => break,
             }
-            step = walk.advance()?;
+            next = walk.advance(archive)?;
         }
-        follower.book().into_iter().for_each(|book| self.before.copy(book));
+        if let Some(book) = follower.book() {
+            self.before.copy(book);
+        }
         self.report_loss(part.end)
     }
 
     fn apply(&mut self, walk: &Walk, follower: &mut Follower) -> Result<()> {
         let entry = walk.entry();
         let (time, is_snapshot) = (entry.received, entry.message.kind == Kind::Snapshot);
-        follower.book().filter(|_| is_snapshot).into_iter().for_each(|book| self.before.copy(book));
+        if is_snapshot && let Some(book) = follower.book() {
+            self.before.copy(book);
+        }
         follower.apply(&entry.message)?;
         match follower.book() {
             Some(book) if is_snapshot => self.replace(time, book),
@@ -114,6 +128,6 @@ impl Player<'_> {
     }
 
     fn report_loss(&mut self, until: Time) -> Result<()> {
-        self.lost_since.take().map_or(Ok(()), |since| self.gap((since..until, Reason::Damaged)))
+        self.lost_since.take().map_or(Ok(()), |(since, reason)| self.gap((since..until, reason)))
     }
 }

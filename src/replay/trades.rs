@@ -3,10 +3,8 @@
 use anyhow::Result;
 
 use super::reorder::Reorder;
-use super::{Gap, Merge};
-use crate::archive::{Archive, Entry, Found, Reason, Stream};
-use crate::bitflyer::{Execution, Feed, Kind, Taker};
-use crate::market::{Decimal, Span, Time};
+use crate::archive::{Archive, Entry, Interleave};
+use crate::market::{Dataset, Decimal, Execution, Gap, Kind, Span, Stream, Taker, Time};
 
 pub struct Trade {
     pub id: i64,
@@ -18,32 +16,31 @@ pub struct Trade {
     pub received: Time,
 }
 
-/// Calls `each` in order of receive time. Returns the times that were found damaged.
+/// Calls `each` in order of receive time. Returns the times that were found damaged or pruned.
 pub fn trades(
     archive: &Archive,
     product: &str,
     span: &Span,
     each: &mut dyn FnMut(Trade) -> Result<()>,
 ) -> Result<Vec<Gap>> {
-    let stream = Stream::of(Feed::Executions, product);
-    let mut live = Merge::new(archive, archive.segments(&stream, span)?, span.clone());
-    let (mut pending, mut damaged) = (Reorder::new(), Vec::new());
+    let stream = Stream::new(Dataset::Executions, product);
+    let mut live = Interleave::new(archive, archive.segments(&stream, span)?, span.clone());
+    let (mut pending, mut gaps) = (Reorder::new(), Vec::new());
     let mut replies = archive.replies(&stream, span)?.into_iter().peekable();
     loop {
-        let next_reply = replies.peek().map_or(Time::MAX, |(_, about)| about.start);
+        let next_reply = replies.peek().map_or(Time::MAX, |reply| reply.about.start);
         while let Some(walk) = live.next_before(next_reply)? {
             pending.release(walk.entry().received, each)?;
             take(&walk.entry(), span, &mut pending)?;
         }
         pending.release(next_reply, each)?;
-        let Some((id, about)) = replies.next() else { break };
-        match archive.record(id)? {
-            Some(Found::Record(record)) => take(&record.entry(0), span, &mut pending)?,
-            _ => damaged.push((about, Reason::Damaged)),
+        let Some(reply) = replies.next() else { break };
+        if let Some(record) = archive.read_reply(&reply, &mut gaps)? {
+            take(&record.entry(0), span, &mut pending)?;
         }
     }
-    damaged.append(&mut live.damaged);
-    Ok(damaged)
+    gaps.append(&mut live.gaps);
+    Ok(gaps)
 }
 
 fn take(entry: &Entry, span: &Span, pending: &mut Reorder<Trade>) -> Result<()> {

@@ -23,12 +23,7 @@ fn three_hours_behind_and_stepping_later_it_stamps_true_times() {
     for ((stamp, _), sent) in rig.influx.stamped_board(FX).into_iter().zip(sent) {
         assert!((stamp - sent).abs() < 2 * SECOND, "{} was stamped {}", at(sent), at(stamp));
     }
-    let segments = open_archive(&rig.recorder)
-        .segments(&boardd::archive::Stream::new("board", FX), &boardd::market::Time::ALWAYS);
-    assert_eq!(
-        Vec::from_iter(segments.unwrap().iter().map(|segment| segment.estimated)),
-        [true, false]
-    );
+    assert_eq!(rig.recorder.gap_reasons(FX), [""; 0]);
 }
 
 #[test]

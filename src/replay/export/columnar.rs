@@ -9,8 +9,8 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type as Schema;
 
+use super::cell::{Cell, Column, Type};
 use super::sink::Sink;
-use super::table::{Cell, Column, Type};
 
 /// The footer keeps a little about each group in memory, so groups should not be small either.
 const CELLS_A_GROUP: usize = 4 << 20;

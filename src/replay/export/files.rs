@@ -4,19 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::table::{Cell, Column, Table};
-use super::{Gap, Request};
-use crate::market::Time;
+use super::cell::{Cell, Column};
+use super::request::{Request, Target};
+use super::table::Table;
+use crate::market::{Gap, Time};
 
 const ROWS_A_REPORT: u64 = 4096;
-
-#[derive(Clone, Debug)]
-pub enum Target {
-    StandardOutput,
-    File(PathBuf),
-    /// Each stretch's first time is put into this name.
-    Stretches(PathBuf),
-}
 
 #[derive(Debug, Default)]
 pub struct Written {
@@ -83,6 +76,9 @@ impl<'a> Files<'a> {
                 names.find(|name| !self.written.files.contains(name))
             }
         };
+        if let Some(path) = &path {
+            self.request.archive.directory().refuse_as_output(path)?;
+        }
         let table = Table::create(path.as_deref(), &self.columns)?;
         self.written.files.extend(path);
         Ok(self.table.insert(table))

@@ -1,25 +1,25 @@
-//! Exports. Each kind makes rows, `table` spells them, and `files` decides where they go.
+//! Exports. Each subject makes rows, `table` spells them, and `files` decides where they go.
 
+mod cell;
 mod columnar;
 mod files;
 mod raw;
+mod request;
 mod rows;
 mod sink;
 mod table;
 mod tardis;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-pub use files::{Target, Written};
+pub use files::Written;
+pub use request::{Request, Target};
 
-use super::Gap;
-use crate::archive::{Archive, FULL_BOARD, Stream, UNREADABLE};
-use crate::bitflyer::Feed;
-use crate::market::{Span, Time};
+use crate::market::{Dataset, Gap, Stream};
 
 /// What can be exported.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum Subject {
     Book,
     /// With this many levels a side.
     Snapshots(usize),
@@ -28,60 +28,50 @@ pub enum Kind {
     Unreadable,
     FullBoard,
     /// Funding rates, or a declared source.
-    Rows(String),
+    Rows(Dataset),
 }
 
-impl Kind {
+impl Subject {
     pub fn named(name: &str, depth: usize) -> Self {
-        match name {
-            "book" | "board" => Self::Book,
-            "snapshots" => Self::Snapshots(depth),
-            "trades" | "executions" => Self::Trades,
-            "raw" => Self::Raw,
-            UNREADABLE => Self::Unreadable,
-            FULL_BOARD => Self::FullBoard,
-            dataset => Self::Rows(dataset.into()),
+        match (name, Dataset::named(name)) {
+            ("book", _) | (_, Dataset::Board) => Self::Book,
+            ("snapshots", _) => Self::Snapshots(depth),
+            ("trades", _) | (_, Dataset::Executions) => Self::Trades,
+            ("raw", _) => Self::Raw,
+            (_, Dataset::Unreadable) => Self::Unreadable,
+            (_, Dataset::FullBoard) => Self::FullBoard,
+            (_, dataset) => Self::Rows(dataset),
         }
     }
 
-    /// Whether the export draws on this dataset.
-    pub fn reads(&self, stream: &Stream) -> bool {
+    /// Whether the export draws on this stream's dataset.
+    pub fn reads(&self, Stream { dataset, .. }: &Stream) -> bool {
         match self {
-            Self::Book | Self::Snapshots(_) => stream.feed() == Some(Feed::Board),
-            Self::Trades => stream.feed() == Some(Feed::Executions),
-            Self::Raw => stream.feed().is_some(),
-            Self::Unreadable => stream.dataset == UNREADABLE,
-            Self::FullBoard => stream.dataset == FULL_BOARD,
-            Self::Rows(dataset) => stream.dataset == *dataset && stream.feed().is_none(),
+            Self::Book | Self::Snapshots(_) => *dataset == Dataset::Board,
+            Self::Trades => *dataset == Dataset::Executions,
+            Self::Raw => dataset.is_live(),
+            Self::Unreadable => *dataset == Dataset::Unreadable,
+            Self::FullBoard => *dataset == Dataset::FullBoard,
+            Self::Rows(wanted) => dataset == wanted && !dataset.is_live(),
         }
     }
 }
 
-pub struct Request<'a> {
-    pub archive: &'a Archive,
-    pub product: &'a str,
-    pub span: Span,
-    pub target: Target,
-    /// Told now and then how far the export has got.
-    pub progress: &'a dyn Fn(Time),
-}
-
-/// Returns what was written, and the gaps that it crosses.
-pub fn export(kind: &Kind, request: &Request) -> Result<(Written, Vec<Gap>)> {
-    match kind {
-        Kind::Book => tardis::book(request),
-        Kind::Snapshots(depth) => tardis::snapshots(request, *depth),
-        Kind::Trades => tardis::trades(request),
-        Kind::FullBoard => tardis::full_board(request),
-        Kind::Raw => raw::capture(request),
-        Kind::Unreadable => raw::unreadable(request),
-        Kind::Rows(dataset) => rows::export(request, dataset),
-    }
-}
-
-impl Request<'_> {
-    fn gaps(&self, dataset: &str) -> Result<Vec<Gap>> {
-        let stream = Stream::new(dataset, self.product);
-        Ok(self.archive.timeline(&stream, &self.span, Time::now())?.gaps().collect())
+/// Returns what was written, and the gaps that it crosses. Only rows and unreadable frames can be
+/// exported without a `product`.
+pub fn export(
+    subject: &Subject,
+    product: Option<&str>,
+    request: &Request,
+) -> Result<(Written, Vec<Gap>)> {
+    let one = || product.context("name a product");
+    match subject {
+        Subject::Book => tardis::book(request, one()?),
+        Subject::Snapshots(depth) => tardis::snapshots(request, one()?, *depth),
+        Subject::Trades => tardis::trades(request, one()?),
+        Subject::FullBoard => tardis::full_board(request, one()?),
+        Subject::Raw => raw::capture(request, one()?),
+        Subject::Unreadable => raw::unreadable(request),
+        Subject::Rows(dataset) => rows::export(request, dataset, product),
     }
 }

@@ -2,36 +2,35 @@
 
 use anyhow::Result;
 
+use super::cell::Cell;
 use super::files::{Files, Written};
-use super::table::Cell;
-use super::{Gap, Request};
-use crate::archive::{ANY_PRODUCT, Archive, Entry, Segment, Step, Stream, UNREADABLE, Walk};
-use crate::bitflyer::{Feed, Kind, capture};
-use crate::market::{Board, Time};
-use crate::replay::merge::Merge;
+use super::request::Request;
+use crate::archive::{Archive, Entry, Interleave, Next, Segment, SegmentId, Walk};
+use crate::bitflyer::{capture, write_frame};
+use crate::market::{Board, Dataset, Gap, Kind, Stream, Time};
 
-pub fn capture(request: &Request) -> Result<(Written, Vec<Gap>)> {
-    let Request { archive, product, span, .. } = request;
-    let mut lines = Lines::new(request)?;
-    let (mut gaps, mut breaks) = (request.gaps(Feed::Board.name())?, Breaks::default());
-    let boards = archive.segments(&Stream::of(Feed::Board, product), span)?;
+pub fn capture(request: &Request, product: &str) -> Result<(Written, Vec<Gap>)> {
+    let Request { archive, span, .. } = request;
+    let mut lines = Lines::new(request, product)?;
+    let (mut gaps, mut breaks) = (request.gaps(Dataset::Board, product)?, Breaks::default());
+    let boards = archive.segments(&Stream::new(Dataset::Board, product), span)?;
     // The book at the start needs the snapshot before it.
     let start = boards
         .first()
         .map_or(Ok(span.start), |first| snapshot_before(archive, first, span.start))?;
-    let boards = archive.segments(&Stream::of(Feed::Board, product), &(start..span.end))?;
-    let mut others = archive.segments(&Stream::of(Feed::Executions, product), span)?;
-    others.extend(archive.segments(&Stream::of(Feed::Ticker, product), span)?);
-    let mut others = Merge::new(archive, others, span.start..span.end);
+    let boards = archive.segments(&Stream::new(Dataset::Board, product), &(start..span.end))?;
+    let mut others = archive.segments(&Stream::new(Dataset::Executions, product), span)?;
+    others.extend(archive.segments(&Stream::new(Dataset::Ticker, product), span)?);
+    let mut others = Interleave::new(archive, others, span.start..span.end);
 
     // Segments that overlap after a clock step follow each other, and are not interleaved.
     for run in boards.chunk_by(|one, next| one.layer == next.layer) {
-        let mut boards = Merge::new(archive, run.to_vec(), start..span.end);
+        let mut boards = Interleave::new(archive, run.to_vec(), start..span.end);
         breaks.is_due = breaks.last.is_some();
-        let mut known_damage = 0;
+        let mut known_gaps = 0;
         while boards.next()?.is_some() {
             breaks.is_due |=
-                std::mem::replace(&mut known_damage, boards.damaged.len()) < boards.damaged.len();
+                std::mem::replace(&mut known_gaps, boards.gaps.len()) < boards.gaps.len();
             let walk = boards.current();
             let (entry, segment) = (walk.entry(), walk.segment.id);
             let time = entry.received;
@@ -43,13 +42,13 @@ pub fn capture(request: &Request) -> Result<(Written, Vec<Gap>)> {
             }
             lines.write(&entry)?;
         }
-        gaps.append(&mut boards.damaged);
+        gaps.append(&mut boards.gaps);
         gaps.sort_by_key(|(gap, _)| gap.start);
     }
     while let Some(other) = others.next()? {
         lines.write(&other.entry())?;
     }
-    gaps.append(&mut others.damaged);
+    gaps.append(&mut others.gaps);
     gaps.retain(|_| !boards.is_empty());
     lines.files.finish(gaps)
 }
@@ -57,32 +56,34 @@ pub fn capture(request: &Request) -> Result<(Written, Vec<Gap>)> {
 /// The frames that could not be understood, of whatever product.
 pub fn unreadable(request: &Request) -> Result<(Written, Vec<Gap>)> {
     let segments =
-        request.archive.segments(&Stream::new(UNREADABLE, ANY_PRODUCT), &request.span)?;
-    let (mut frames, mut lines) =
-        (Merge::new(request.archive, segments, request.span.clone()), Lines::new(request)?);
+        request.archive.segments(&Stream::without_product(Dataset::Unreadable), &request.span)?;
+    let (mut frames, mut lines) = (
+        Interleave::new(request.archive, segments, request.span.clone()),
+        Lines::new(request, "")?,
+    );
     while let Some(walk) = frames.next()? {
         lines.write(&walk.entry())?;
     }
-    lines.files.finish(frames.damaged)
+    lines.files.finish(frames.gaps)
 }
 
 fn snapshot_before(archive: &Archive, segment: &Segment, time: Time) -> Result<Time> {
-    let mut walk = Walk::from_snapshot(archive, segment.clone(), time)?;
-    Ok(if walk.advance()? == Step::Entry { walk.entry().received.min(time) } else { time })
+    let mut walk = Walk::from_state(archive, segment.clone(), time)?;
+    Ok(if walk.advance(archive)? == Next::Entry { walk.entry().received.min(time) } else { time })
 }
 
 #[derive(Default)]
 struct Breaks {
     /// The last board message's time and segment.
-    last: Option<(Time, i64)>,
+    last: Option<(Time, SegmentId)>,
     has_snapshot: bool,
     is_due: bool,
 }
 
 impl Breaks {
     /// The diffs before a segment's first snapshot lie in a gap, and yet none is missing among them.
-    fn comes_before(&mut self, entry: &Entry, segment: i64, gaps: &[Gap]) -> bool {
-        let crosses_a_gap = |(last, last_segment): (Time, i64)| {
+    fn comes_before(&mut self, entry: &Entry, segment: SegmentId, gaps: &[Gap]) -> bool {
+        let crosses_a_gap = |(last, last_segment): (Time, SegmentId)| {
             let next = gaps.get(gaps.partition_point(|(gap, _)| gap.end <= last));
             next.is_some_and(|(gap, _)| gap.start < entry.received)
                 && (self.has_snapshot || segment != last_segment)
@@ -103,15 +104,15 @@ struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    fn new(request: &'a Request) -> Result<Self> {
+    fn new(request: &'a Request, product: &'a str) -> Result<Self> {
         let files = Files::new(request, Vec::new())?;
-        Ok(Self { files, product: request.product, board: Board::default(), line: Vec::new() })
+        Ok(Self { files, product, board: Board::default(), line: Vec::new() })
     }
 
     fn write(&mut self, entry: &Entry) -> Result<()> {
         self.line.clear();
         capture::write_time(entry.received, &mut self.line);
-        entry.message.write_frame(self.product, &mut self.board, &mut self.line)?;
+        write_frame(&entry.message, self.product, &mut self.board, &mut self.line)?;
         // In JSON a line break can only be white space.
         if let Some(at) = memchr::memchr2(b'\n', b'\r', &self.line) {
             self.line[at..]

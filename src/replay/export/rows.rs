@@ -3,29 +3,33 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 
+use super::cell::{Cell, Type};
 use super::files::{Files, Written};
-use super::table::{Cell, Type};
-use super::{Gap, Request};
-use crate::archive::{ANY_PRODUCT, Found, Reason, Row, Rows, Stream};
-use crate::market::{Span, Time};
+use super::request::Request;
+use crate::archive::{Reply, Row, Rows};
+use crate::market::{Dataset, Gap, Time};
 use crate::replay::reorder::Reorder;
 
 const OWN_COLUMNS: [(&str, Type); 2] = [("symbol", Type::Text), ("timestamp", Type::Integer)];
 
-/// One symbol's rows come in order of time. With `ANY_PRODUCT` all come, reply by reply.
-pub fn export(request: &Request, dataset: &str) -> Result<(Written, Vec<Gap>)> {
-    let is_all = request.product == ANY_PRODUCT;
+/// One symbol's rows come in order of time. Without a symbol all come, reply by reply.
+pub fn export(
+    request: &Request,
+    dataset: &Dataset,
+    symbol: Option<&str>,
+) -> Result<(Written, Vec<Gap>)> {
     let mut replies = Vec::new();
     for stream in request.archive.streams()? {
-        let Stream { dataset: name, product } = &stream;
-        if name == dataset && (is_all || product == request.product || product == ANY_PRODUCT) {
+        if stream.dataset == *dataset
+            && stream.product().zip(symbol).is_none_or(|(own, wanted)| own == wanted)
+        {
             replies.extend(request.archive.replies(&stream, &request.span)?);
         }
     }
-    replies.sort_by_key(|(id, about)| (about.start, *id));
+    replies.sort_by_key(|reply| (reply.about.start, reply.record));
 
-    let mut gaps = if is_all { Vec::new() } else { request.gaps(dataset)? };
-    let fields = fields(request, &replies)?;
+    let mut gaps = symbol.map_or(Ok(Vec::new()), |symbol| request.gaps(dataset.clone(), symbol))?;
+    let fields = fields(request, symbol, &replies)?;
     let own = OWN_COLUMNS.map(|(name, kind)| (name.to_owned(), kind));
     let theirs = fields.iter().map(|(name, &kind)| {
         let is_taken = OWN_COLUMNS.iter().any(|(own, _)| own == name);
@@ -34,32 +38,42 @@ pub fn export(request: &Request, dataset: &str) -> Result<(Written, Vec<Gap>)> {
     let mut files = Files::new(request, own.into_iter().chain(theirs).collect())?.cut_around(&gaps);
     let mut write = |row: Row| write_row(&mut files, &fields, &row);
     let mut pending = Reorder::new();
-    for (id, about) in replies {
-        pending.release(about.start, &mut write)?;
-        match wanted_rows(request, id)? {
-            Some(rows) if is_all => rows.into_iter().try_for_each(&mut write)?,
-            Some(rows) => rows.into_iter().for_each(|row| pending.push(row.time, 0, row)),
-            None => gaps.push((about, Reason::Damaged)),
+    for reply in replies {
+        pending.release(reply.about.start, &mut write)?;
+        for row in wanted_rows(request, symbol, &reply, &mut gaps)? {
+            match symbol {
+                Some(_) => pending.push(row.time, 0, row),
+                None => write(row)?,
+            }
         }
     }
     pending.release(Time::MAX, &mut write)?;
     files.finish(gaps)
 }
 
-/// `None` if the reply is damaged.
-fn wanted_rows(request: &Request, id: i64) -> Result<Option<Vec<Row>>> {
-    let Some(Found::Record(record)) = request.archive.record(id)? else { return Ok(None) };
+fn wanted_rows(
+    request: &Request,
+    symbol: Option<&str>,
+    reply: &Reply,
+    gaps: &mut Vec<Gap>,
+) -> Result<Vec<Row>> {
+    let Some(record) = request.archive.read_reply(reply, gaps)? else { return Ok(Vec::new()) };
     let Rows { mut rows, .. } = serde_json::from_slice(&record.entry(0).message.body)?;
-    let is_wanted = |symbol: &str| request.product == ANY_PRODUCT || symbol == request.product;
-    rows.retain(|row| is_wanted(&row.symbol) && request.span.contains(&row.time));
-    Ok(Some(rows))
+    rows.retain(|row| {
+        symbol.is_none_or(|symbol| row.symbol == symbol) && request.span.contains(&row.time)
+    });
+    Ok(rows)
 }
 
 /// Every field that occurs. It is a number unless some row has anything else there.
-fn fields(request: &Request, replies: &[(i64, Span)]) -> Result<IndexMap<String, Type>> {
+fn fields(
+    request: &Request,
+    symbol: Option<&str>,
+    replies: &[Reply],
+) -> Result<IndexMap<String, Type>> {
     let mut fields = IndexMap::new();
-    for &(id, _) in replies {
-        for row in wanted_rows(request, id)?.unwrap_or_default() {
+    for reply in replies {
+        for row in wanted_rows(request, symbol, reply, &mut Vec::new())? {
             for (name, value) in row.values()? {
                 let kind = fields.entry(name).or_insert(Type::Number);
                 if value.get() != "null" && value.get().parse::<f64>().is_err() {

@@ -34,11 +34,11 @@ impl Format {
 
 /// A file gets its name only in `finish`, so an interrupted one never looks whole.
 pub struct Sink {
-    stream: Stream,
+    encoder: Encoder,
     unfinished: Option<(TempPath, PathBuf)>,
 }
 
-enum Stream {
+enum Encoder {
     Plain(File),
     Gzip(flate2::write::GzEncoder<File>),
     Zstd(zstd::Encoder<'static, File>),
@@ -51,25 +51,25 @@ impl Sink {
             Some(path) => open(path).with_context(|| format!("cannot write {}", path.display()))?,
             None => (io::stdout().as_fd().try_clone_to_owned()?.into(), None),
         };
-        let stream = match format {
+        let encoder = match format {
             Format::Gzip => {
-                Stream::Gzip(flate2::write::GzEncoder::new(file, flate2::Compression::new(2)))
+                Encoder::Gzip(flate2::write::GzEncoder::new(file, flate2::Compression::new(2)))
             }
             Format::Zstd => {
                 let mut encoder = zstd::Encoder::new(file, 3)?;
                 encoder.include_checksum(true)?;
-                Stream::Zstd(encoder)
+                Encoder::Zstd(encoder)
             }
-            Format::Plain | Format::Parquet => Stream::Plain(file),
+            Format::Plain | Format::Parquet => Encoder::Plain(file),
         };
-        Ok(Self { stream, unfinished })
+        Ok(Self { encoder, unfinished })
     }
 
     pub fn finish(self) -> Result<()> {
-        let file = match self.stream {
-            Stream::Plain(file) => file,
-            Stream::Gzip(encoder) => encoder.finish()?,
-            Stream::Zstd(encoder) => encoder.finish()?,
+        let file = match self.encoder {
+            Encoder::Plain(file) => file,
+            Encoder::Gzip(encoder) => encoder.finish()?,
+            Encoder::Zstd(encoder) => encoder.finish()?,
         };
         let Some((unfinished, path)) = self.unfinished else { return Ok(()) };
         file.sync_all()?;
@@ -77,10 +77,10 @@ impl Sink {
     }
 
     fn writer(&mut self) -> &mut dyn Write {
-        match &mut self.stream {
-            Stream::Plain(file) => file,
-            Stream::Gzip(encoder) => encoder,
-            Stream::Zstd(encoder) => encoder,
+        match &mut self.encoder {
+            Encoder::Plain(file) => file,
+            Encoder::Gzip(encoder) => encoder,
+            Encoder::Zstd(encoder) => encoder,
         }
     }
 }

@@ -5,34 +5,11 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::cell::{Cell, Column};
 use super::columnar::Columnar;
 use super::sink::{Format, Sink};
-use crate::market::Decimal;
 
 const BUFFER_BYTES: usize = 256 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Type {
-    Text,
-    Integer,
-    Flag,
-    Number,
-}
-
-pub type Column = (String, Type);
-
-#[derive(Clone, Copy)]
-pub enum Cell<'a> {
-    Text(&'a str),
-    Integer(i64),
-    Flag(bool),
-    Decimal(Decimal),
-    /// A JSON number in its source's spelling.
-    Figure(&'a str),
-    /// A whole line of a capture.
-    Line(&'a [u8]),
-    Empty,
-}
 
 pub enum Table {
     Csv { out: Box<csv::Writer<Sink>>, record: csv::ByteRecord, field: Vec<u8> },

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
+use super::cell::{Cell, Column, Type};
 use super::files::{Files, Written};
-use super::table::{Cell, Column, Type};
-use super::{Gap, Request};
-use crate::archive::{FULL_BOARD, Found, Reason, Stream};
-use crate::bitflyer::{Feed, Taker, rest};
-use crate::market::{Book, Level, Side, Time};
-use crate::replay::{Change, Event, play, trades};
+use super::request::Request;
+use crate::bitflyer::rest;
+use crate::market::{Book, Dataset, Gap, Level, Side, Stream, Taker, Time};
+use crate::replay::playback::{Change, Event, play};
+use crate::replay::trades;
 
 const EXCHANGE: Cell = Cell::Text("bitflyer");
 const LEVEL_COLUMNS: [(&str, Type); 4] = [
@@ -46,8 +46,8 @@ fn level_row(
 
 /// `incremental_book_L2`. Only a stretch's first snapshot is written as one: converters mishandle
 /// later ones, so those become the diffs that correct the book.
-pub fn book(request: &Request) -> Result<(Written, Vec<Gap>)> {
-    let Request { archive, product, span, .. } = request;
+pub fn book(request: &Request, product: &str) -> Result<(Written, Vec<Gap>)> {
+    let Request { archive, span, .. } = request;
     let (mut files, mut gaps) = (Files::new(request, columns(LEVEL_COLUMNS))?, Vec::new());
     // A reader sees a snapshot end only at a diff row. If none follows, its last row is repeated as one.
     let mut unclosed = None;
@@ -80,14 +80,14 @@ pub fn book(request: &Request) -> Result<(Written, Vec<Gap>)> {
 }
 
 /// `book_snapshot_25` and its like: a row whenever one of the best `depth` levels has changed.
-pub fn snapshots(request: &Request, depth: usize) -> Result<(Written, Vec<Gap>)> {
+pub fn snapshots(request: &Request, product: &str, depth: usize) -> Result<(Written, Vec<Gap>)> {
     let names = (0..depth).flat_map(|index| {
         [("asks", "price"), ("asks", "amount"), ("bids", "price"), ("bids", "amount")]
             .map(|(side, field)| (format!("{side}[{index}].{field}"), Type::Number))
     });
     let (mut last, mut cells) = ([Vec::new(), Vec::new()], Vec::new());
     let (mut files, mut gaps) = (Files::new(request, columns(names))?, Vec::new());
-    play(request.archive, request.product, &request.span, &mut |event| {
+    play(request.archive, product, &request.span, &mut |event| {
         let (time, book, change) = match event {
             Event::Book { time, book, change } => (time, book, change),
             Event::Gap(gap) => {
@@ -102,7 +102,7 @@ pub fn snapshots(request: &Request, depth: usize) -> Result<(Written, Vec<Gap>)>
         top.iter().zip(&mut last).for_each(|(top, last)| (*top).clone_into(last));
         let micros = Cell::Integer(time.micros());
         cells.clear();
-        cells.extend([EXCHANGE, Cell::Text(request.product), micros, micros]);
+        cells.extend([EXCHANGE, Cell::Text(product), micros, micros]);
         for level in (0..depth).flat_map(|index| top.map(|side| side.get(index))) {
             cells
                 .extend(level.map_or([Cell::Empty; 2], |level| {
@@ -114,16 +114,16 @@ pub fn snapshots(request: &Request, depth: usize) -> Result<(Written, Vec<Gap>)>
     files.finish(gaps)
 }
 
-pub fn trades(request: &Request) -> Result<(Written, Vec<Gap>)> {
+pub fn trades(request: &Request, product: &str) -> Result<(Written, Vec<Gap>)> {
     let further = [
         ("id", Type::Integer),
         ("side", Type::Text),
         ("price", Type::Number),
         ("amount", Type::Number),
     ];
-    let mut gaps = request.gaps(Feed::Executions.name())?;
+    let mut gaps = request.gaps(Dataset::Executions, product)?;
     let mut files = Files::new(request, columns(further))?.cut_around(&gaps);
-    gaps.extend(trades::trades(request.archive, request.product, &request.span, &mut |trade| {
+    gaps.extend(trades::trades(request.archive, product, &request.span, &mut |trade| {
         let side = match trade.taker {
             Taker::Buy => "buy",
             Taker::Sell => "sell",
@@ -132,7 +132,7 @@ pub fn trades(request: &Request) -> Result<(Written, Vec<Gap>)> {
         let [executed, received, id] =
             [trade.executed.micros(), trade.received.micros(), trade.id].map(Cell::Integer);
         let [price, size] = [trade.price, trade.size].map(Cell::Decimal);
-        let product = Cell::Text(request.product);
+        let product = Cell::Text(product);
         files.row(
             trade.received,
             &[EXCHANGE, product, executed, received, id, Cell::Text(side), price, size],
@@ -142,21 +142,17 @@ pub fn trades(request: &Request) -> Result<(Written, Vec<Gap>)> {
 }
 
 /// Each uncut board as snapshot rows, best first.
-pub fn full_board(request: &Request) -> Result<(Written, Vec<Gap>)> {
-    let mut gaps = request.gaps(FULL_BOARD)?;
+pub fn full_board(request: &Request, product: &str) -> Result<(Written, Vec<Gap>)> {
+    let mut gaps = request.gaps(Dataset::FullBoard, product)?;
     let mut files = Files::new(request, columns(LEVEL_COLUMNS))?.cut_around(&gaps);
     let mut book = Book::default();
-    for (id, about) in
-        request.archive.replies(&Stream::new(FULL_BOARD, request.product), &request.span)?
+    for reply in
+        request.archive.replies(&Stream::new(Dataset::FullBoard, product), &request.span)?
     {
-        let Some(Found::Record(record)) = request.archive.record(id)? else {
-            gaps.push((about, Reason::Damaged));
-            continue;
-        };
+        let Some(record) = request.archive.read_reply(&reply, &mut gaps)? else { continue };
         book.replace(&rest::parse_board(&record.entry(0).message.body)?);
-        book.levels().try_for_each(|level| {
-            level_row(&mut files, request.product, about.start, true, level)
-        })?;
+        book.levels()
+            .try_for_each(|level| level_row(&mut files, product, reply.about.start, true, level))?;
     }
     files.finish(gaps)
 }

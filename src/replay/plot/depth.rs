@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use super::{BUY, INK, Picture, SELL, figure, style_axes, text};
+use super::canvas::{BUY, INK, Picture, SELL, figure, style_axes, text};
 use crate::market::{Book, Side, Time};
 
 /// A thin book has stray orders at any price, which would squeeze the rest into a line.

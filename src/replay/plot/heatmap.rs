@@ -9,11 +9,10 @@ use plotters::coord::Shift;
 use plotters::element::BitMapElement;
 use plotters::prelude::*;
 
+use super::canvas::{BACKGROUND, BUY, Picture, SELL, figure, style_axes, text};
 use super::liquidity::{COLUMNS, Liquidity, ROWS, column_of};
-use super::{BACKGROUND, BUY, Picture, SELL, figure, style_axes, text};
 use crate::archive::Archive;
-use crate::bitflyer::Taker;
-use crate::market::{Span, Time};
+use crate::market::{Span, Taker, Time};
 use crate::replay::trades::trades;
 
 /// From no size to the largest.
@@ -143,9 +142,14 @@ impl Picture for Heatmap<'_> {
         chart.draw_series(image.map(|image: BitMapElement<_>| image))?;
 
         let pixel = (end.0 - start.0) / i64::from(width);
+        let mut drawn = 0..0;
         for (gap, reason) in &self.liquidity.gaps {
-            let corners =
-                [(gap.start.0, prices.end), (gap.end.0.max(gap.start.0 + pixel), prices.start)];
+            // Thousands of gaps can share one pixel.
+            if drawn.contains(&gap.start.0) && drawn.contains(&gap.end.0) {
+                continue;
+            }
+            drawn = gap.start.0..gap.end.0.max(gap.start.0 + pixel);
+            let corners = [(gap.start.0, prices.end), (drawn.end, prices.start)];
             chart.draw_series([
                 Rectangle::new(corners, BACKGROUND.filled()),
                 Rectangle::new(corners, GAP.mix(0.4).filled()),

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::archive::{Archive, Stream};
-use crate::bitflyer::Feed;
-use crate::market::{Book, Level, Side, Span, Time};
-use crate::replay::{Event, Gap, play};
+use crate::archive::Archive;
+use crate::market::{Book, Dataset, Gap, Level, Side, Span, Stream, Time};
+use crate::replay::playback::{Event, play};
 
 pub const COLUMNS: usize = 600;
 pub const ROWS: usize = 200;
@@ -35,12 +34,19 @@ impl Liquidity {
         span: &Span,
         progress: &dyn Fn(Time),
     ) -> Result<Self> {
-        let timeline = archive.timeline(&Stream::of(Feed::Board, product), span, Time::now())?;
+        let timeline =
+            archive.timeline(&Stream::new(Dataset::Board, product), span, Time::now())?;
         let mut gaps: Vec<Gap> = timeline.gaps().collect();
         let step = span.end.since(span.start) / COLUMNS as u32;
-        let starts = (0..COLUMNS as u32).map(|column| span.start + step * column);
-        let parts: Vec<Span> = match step >= SEEK_FROM {
-            true => starts.map(|start| start..start.just_after()).collect(),
+        let covered: Vec<Span> = timeline.covered().map(|(covered, _)| covered).collect();
+        let seeks = step >= SEEK_FROM || covered.len() > COLUMNS;
+        let first_covered = |column: u32| {
+            let start = span.start + step * column;
+            let next = covered.get(covered.partition_point(|covered| covered.end <= start))?;
+            Some(next.start.max(start)).filter(|&time| time < start + step)
+        };
+        let parts: Vec<Span> = match seeks {
+            true => (0..COLUMNS as u32).filter_map(first_covered).map(Time::instant).collect(),
             false => vec![span.clone()],
         };
         let mut samples: Vec<Option<Sample>> = vec![None; COLUMNS];
@@ -53,7 +59,7 @@ impl Liquidity {
                             take(book)
                         });
                     }
-                    Event::Gap(gap) if step < SEEK_FROM && !gaps.contains(&gap) => gaps.push(gap),
+                    Event::Gap(gap) if timeline.is_covered(gap.0.start) => gaps.push(gap),
                     Event::Gap(_) => {}
                 }
                 Ok(())
@@ -69,7 +75,7 @@ impl Liquidity {
         for (column, sample) in samples.iter().enumerate() {
             // A column without a message shows the book before it, unless that is not covered.
             let middle = span.start + step * column as u32 + step / 2;
-            let is_covered = timeline.covered().any(|(covered, _)| covered.contains(&middle));
+            let is_covered = timeline.is_covered(middle);
             standing = sample.as_ref().or(standing.filter(|_| is_covered));
             for level in standing.into_iter().flatten().flatten() {
                 if let Some(row) = liquidity.row_of(level.price.to_f64()) {

@@ -1,14 +1,14 @@
 //! What must hold for any input to the parsers that boardd has of its own. The fuzzer uses it too.
 
-use boardd::archive::{Header, Record, Stream};
-use boardd::bitflyer::wire::{Frame, Transport};
-use boardd::bitflyer::{Kind, Spelling, board_json, capture, packed};
-use boardd::market::{Board, Book, Decimal, Time};
+use boardd::archive::{Header, Record, SegmentId};
+use boardd::bitflyer::{Delivery, Frame, Transport, board_json, capture, write_frame};
+use boardd::market::{Board, Book, Dataset, Decimal, Kind, Spelling, Stream, Time, packed};
 
 pub fn check(input: &[u8]) {
     numbers(input);
     boards(input);
-    stored(input);
+    packed_board(input);
+    record(input);
     if let Ok(text) = str::from_utf8(input) {
         frames(Transport::JsonRpc, capture::split(text).map_or(text, |(_, frame)| frame));
         frames(Transport::SocketIo, text);
@@ -32,41 +32,53 @@ fn boards(input: &[u8]) {
     }
 }
 
-fn stored(input: &[u8]) {
+/// Returns whether the input was taken for a packed board.
+pub fn packed_board(input: &[u8]) -> bool {
     let (mut board, mut back) = (Board::default(), Board::default());
-    if packed::unpack(input, &mut board).is_some() {
-        packed::unpack(&packed::pack(&board), &mut back).unwrap();
-        assert_eq!(back, board);
-        let mut book = Book::default();
-        book.replace(&board);
-        book.update(&board);
-        book.mid();
+    if packed::unpack(input, &mut board).is_none() {
+        return false;
     }
-    let header = Header {
-        stream: Stream::new("", ""),
-        segment: 1,
-        position: 0,
-        span: Time::ALWAYS,
-        basis: None,
-    };
-    Record::parse(header, input.into())
-        .iter()
-        .for_each(|record| assert_eq!(record.entries().count(), record.len()));
+    packed::unpack(&packed::pack(&board), &mut back).unwrap();
+    assert_eq!(back, board);
+    let mut book = Book::default();
+    book.replace(&board);
+    book.update(&board);
+    book.mid();
+    true
+}
+
+pub fn header() -> Header {
+    let stream = Stream::without_product(Dataset::Board);
+    Header { stream, segment: Some(SegmentId(1)), position: 0, span: Time::ALWAYS, basis: None }
+}
+
+/// Returns whether the input was taken for a record's entries, which then can be written again.
+pub fn record(input: &[u8]) -> bool {
+    let Some(record) = Record::parse(header(), input.into()) else { return false };
+    let mut again = Record::new(header());
+    for entry in record.entries() {
+        packed_board(&entry.message.body);
+        again.push(&entry);
+    }
+    assert!(Record::parse(header(), again.bytes().into()).unwrap().entries().eq(record.entries()));
+    true
 }
 
 /// A frame that is taken in comes back as one that says the same.
 fn frames(transport: Transport, text: &str) {
     let mut each = |frame: Frame| {
-        let Frame::Message { product, message, .. } = frame else { return };
+        let Frame::Delivery(Delivery { product, message, .. }) = frame else { return };
         let mut written = Vec::new();
-        message.write_frame(&product, &mut Board::default(), &mut written).unwrap();
+        write_frame(&message, &product, &mut Board::default(), &mut written).unwrap();
         if transport == Transport::JsonRpc && matches!(message.spelling, Spelling::Usual(_)) {
             assert!(text.contains(str::from_utf8(&written).unwrap()));
         }
         if product.parse::<boardd::market::Product>().is_ok_and(|code| code.as_str() == product) {
             let mut again = None;
             let mut keep = |frame: Frame| {
-                let Frame::Message { message, .. } = frame else { panic!("it is no message") };
+                let Frame::Delivery(Delivery { message, .. }) = frame else {
+                    panic!("it is no message")
+                };
                 again = Some(message);
             };
             Transport::JsonRpc

@@ -2,6 +2,10 @@
 
 mod checks;
 
+use boardd::archive::{Entry, Record};
+use boardd::bitflyer::{self, Delivery};
+use boardd::market::{Board, Time};
+
 use crate::support::*;
 
 #[test]
@@ -35,5 +39,55 @@ fn mutated_frames_are_read_rightly_or_refused() {
             input.splice(at..at + random.usize(..2), piece.bytes());
         }
         checks::check(&input);
+    }
+}
+
+/// Text hardly gets past their first byte, so these start from what boardd itself writes.
+#[test]
+fn mutated_boards_and_records_are_read_rightly_or_refused() {
+    let (mut boards, mut records, mut random) =
+        (Vec::new(), Vec::new(), fastrand::Rng::with_seed(121));
+    for frames in market(Profile::TINY, 121, 60).chunks(3) {
+        let mut record = Record::new(checks::header());
+        for frame in frames {
+            let mut take = |decoded| {
+                let bitflyer::Frame::Delivery(Delivery { message, .. }) = decoded else {
+                    panic!("it is no message")
+                };
+                boards.extend(frame.is_board().then(|| message.body.to_vec()));
+                let stamp = random.bool().then(|| Time(frame.time + random.i64(0..3) * 1000));
+                record.push(&Entry {
+                    received: Time(frame.time),
+                    stamp,
+                    is_restored: frame.time % 3 == 0,
+                    message,
+                });
+            };
+            let text =
+                frame.json_rpc().replacen("{", ["{", "{ "][frame.time as usize / 100 % 2], 1);
+            bitflyer::Transport::JsonRpc.decode(&text, &mut Board::default(), &mut take).unwrap();
+        }
+        records.push(record.bytes().to_vec());
+    }
+    for (seeds, check) in
+        [(boards, checks::packed_board as fn(&[u8]) -> bool), (records, checks::record)]
+    {
+        assert!(seeds.iter().all(|seed| check(seed)));
+        let mut taken = 0;
+        for _ in 0..50_000 {
+            let mut input = seeds[random.usize(..seeds.len())].clone();
+            let at = random.usize(..input.len());
+            match random.u8(..6) {
+                0 => input.truncate(at),
+                1 => drop(input.splice(at..at, [0xFF; 9])),
+                2 => input[at] = random.u8(..),
+                _ => input[at] ^= 1 << random.u8(..8),
+            }
+            taken += usize::from(check(&input));
+        }
+        assert!(
+            (5000..45_000).contains(&taken),
+            "{taken} were taken, which leaves one outcome untried"
+        );
     }
 }

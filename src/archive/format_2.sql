@@ -1,0 +1,33 @@
+ALTER TABLE segments ADD COLUMN detail TEXT;
+
+-- A segment of scale n lasts at most 16 s times 8 to the n. So those that reach into a time are
+-- found by their starts alone, however many there are.
+ALTER TABLE segments ADD COLUMN scale INTEGER NOT NULL DEFAULT 0;
+UPDATE segments SET scale = (
+    WITH RECURSIVE scales (n, nanos) AS (
+        VALUES (0, 16000000000) UNION ALL SELECT n + 1, nanos * 8 FROM scales WHERE n < 8)
+    SELECT count(*) FROM scales WHERE end - start >= nanos)
+WHERE end - start >= 16000000000;
+CREATE INDEX segments_by_scale ON segments (dataset, product, scale, start);
+
+CREATE TABLE replaced (record INTEGER PRIMARY KEY);
+CREATE TABLE passed_over (
+    destination TEXT, record INTEGER,
+    PRIMARY KEY (destination, record)) WITHOUT ROWID;
+CREATE TABLE delivered (
+    dataset TEXT, product TEXT, destination TEXT, start INTEGER, end INTEGER,
+    PRIMARY KEY (dataset, product, destination, start, end)) WITHOUT ROWID;
+INSERT INTO delivered SELECT dataset, product, destination, low, high FROM coverage, cursors
+WHERE state IN ('pruned', 'damaged');
+
+-- A mark of damage no longer takes the place of what was fetched there, so that it can be lifted.
+INSERT INTO coverage SELECT dataset || '.damaged', product, low, high, state FROM coverage
+WHERE state = 'damaged';
+UPDATE coverage AS mark SET state = 'have'
+WHERE state = 'damaged' AND dataset NOT LIKE '%.damaged' AND 2 = (
+    SELECT count(*) FROM coverage
+    WHERE dataset = mark.dataset AND product = mark.product AND state IN ('have', 'empty')
+    AND (high = mark.low OR low = mark.high));
+DELETE FROM coverage WHERE state = 'damaged' AND dataset NOT LIKE '%.damaged';
+
+INSERT OR REPLACE INTO notes VALUES ('identity', abs(random() >> 1));

@@ -1,0 +1,151 @@
+//! The shipper's thread: sends what is committed, and waits out whatever is wrong with InfluxDB.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use crossbeam_channel::Receiver;
+use log::{info, warn};
+
+use super::shared::SharedState;
+use super::trouble::Trouble;
+use crate::archive::heartbeat::InfluxHealth;
+use crate::archive::{Directory, Duty, Lock};
+use crate::config::Config;
+use crate::influx::{COVERAGE_STEP, Driver, Shipper};
+use crate::market::{Stream, Time, Uptime};
+
+/// Finds what imports, backfill and `check` have changed in the past.
+const COMPARE_ALL_EVERY: Duration = Duration::from_secs(300);
+const SAVE_ALL_EVERY: Duration = Duration::from_secs(3600);
+
+pub struct ShipperThread {
+    config: Config,
+    directory: Directory,
+    shared: Arc<SharedState>,
+    recorded: Vec<Stream>,
+    open: Option<(Shipper, Lock)>,
+    next_report: Uptime,
+    next_comparison: Uptime,
+    next_full_save: Uptime,
+}
+
+impl ShipperThread {
+    pub fn new(config: &Config, directory: &Directory, shared: Arc<SharedState>) -> Self {
+        shared.state().heartbeat.influx = Some(InfluxHealth::default());
+        Self {
+            recorded: config.recorded().collect(),
+            config: config.clone(),
+            directory: directory.clone(),
+            shared,
+            open: None,
+            next_report: Uptime::now() + Duration::from_secs(2),
+            next_comparison: Uptime::BOOT,
+            next_full_save: Uptime::now() + SAVE_ALL_EVERY,
+        }
+    }
+
+    /// `commits` gets a message after each commit, and is closed after the last.
+    pub fn run(mut self, commits: &Receiver<()>) {
+        let (mut trouble, mut not_before) = (Trouble::default(), Uptime::BOOT);
+        while commits.recv().is_ok() {
+            if Uptime::now() < not_before {
+                continue;
+            }
+            match self.ship() {
+                Ok(()) if trouble.end() => info!("InfluxDB has caught up"),
+                Ok(()) => {}
+                Err(error) => {
+                    if let Some((shipper, _)) = &mut self.open {
+                        not_before = Uptime::now() + shipper.pause_after(&error).1;
+                    }
+                    if let Some(news) = trouble.begin(format!("{error:#}")) {
+                        warn!("{news}. Recording goes on, and InfluxDB will catch up");
+                    }
+                    self.update(|influx| influx.error = trouble.cause());
+                }
+            }
+        }
+        // What is left now is sent after the next start.
+        self.ship().ok();
+        if let Some((mut shipper, _lock)) = self.open {
+            shipper.save().ok();
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut InfluxHealth)) {
+        change(self.shared.state().heartbeat.influx.get_or_insert_default());
+    }
+
+    fn ship(&mut self) -> Result<()> {
+        let (mut shipper, lock) =
+            match self.open.take().filter(|(shipper, _)| shipper.archive().is_current()) {
+                Some(open) => open,
+                None => {
+                    let lock = self
+                        .directory
+                        .lock(Duty::Shipper)?
+                        .context("another boardd command is shipping")?;
+                    (Shipper::open(&self.directory, &self.config.influx)?, lock)
+                }
+            };
+        let outcome = shipper.drain(self);
+        self.open = Some((shipper, lock));
+        outcome
+    }
+
+    fn report(&mut self, shipper: &mut Shipper, now: Time, uptime: Uptime) -> Result<()> {
+        // On a full disk the cursor stays behind, which only causes a resend.
+        if self.next_full_save <= uptime {
+            self.next_full_save = uptime + SAVE_ALL_EVERY;
+            shipper.save().ok();
+        }
+        shipper.save_cursor().ok();
+        let is_thorough = self.next_comparison <= uptime;
+        if is_thorough {
+            self.next_comparison = uptime + COMPARE_ALL_EVERY;
+        }
+        let days_left = shipper.archive().disk_days_left(self.config.expected_bytes_a_day())?;
+        shipper.add_health(&self.shared.heartbeat(), days_left, now);
+        shipper.compare_coverage(&self.recorded, is_thorough, now)
+    }
+}
+
+impl Driver for ShipperThread {
+    fn prepare(&mut self, shipper: &mut Shipper) -> Result<Time> {
+        let (now, uptime) = (self.shared.now(), Uptime::now());
+        let may_report = {
+            let heartbeat = &self.shared.state().heartbeat;
+            !heartbeat.feed.awaits_clock
+                && heartbeat.influx.as_ref().is_some_and(|influx| influx.error.is_none())
+        };
+        if may_report && self.next_report <= uptime {
+            self.next_report = uptime + (now.floor(COVERAGE_STEP) + COVERAGE_STEP).since(now);
+            self.report(shipper, now, uptime)?;
+        }
+        Ok(now)
+    }
+
+    fn sending(&mut self, oldest: Option<Time>) {
+        self.shared.state().oldest_unsent = oldest;
+    }
+
+    fn sent(&mut self, shipper: &mut Shipper, has_more: bool) -> Result<bool> {
+        self.shared.state().oldest_unsent.take_if(|_| !has_more);
+        self.update(|influx| {
+            influx.error = None;
+            if influx.version.as_deref() != shipper.version() {
+                influx.version = shipper.version().map(str::to_owned);
+                info!(
+                    "shipping to InfluxDB {} at {}",
+                    shipper.version().unwrap_or("?"),
+                    self.config.influx.url
+                );
+            }
+        });
+        if self.shared.state().is_stopping || self.directory.is_locked(Duty::Waiter) {
+            shipper.save_cursor()?;
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,62 @@
+//! What the feed takes over from the run before it.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::archive::{Archive, Interleave};
+use crate::market::{Stream, Time, Uptime};
+use crate::splice::{Held, LINK_REACH, Mark};
+
+/// A burst moves stamps less far past their receive times.
+pub const STAMP_SLACK: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Previous {
+    /// When the machine booted, if a run since then has had that vouched for.
+    pub(super) boot: Option<Time>,
+    /// The latest messages, which a late link may bring again.
+    pub(super) held: HashMap<Stream, Held>,
+}
+
+impl Previous {
+    pub(super) fn read(
+        archive: &Archive,
+        streams: impl Iterator<Item = Stream>,
+        boot: Option<Time>,
+        system: Time,
+        now: Uptime,
+    ) -> Result<Self> {
+        let (now, mut held) = (boot.map_or(system, |boot| now.after(boot)), HashMap::new());
+        for stream in streams.filter(|stream| stream.dataset.is_spliced()) {
+            if let Some(latest) = latest_messages(archive, &stream, now)? {
+                held.insert(stream, latest);
+            }
+        }
+        Ok(Self { boot, held })
+    }
+}
+
+fn latest_messages(archive: &Archive, stream: &Stream, now: Time) -> Result<Option<Held>> {
+    let span = now - LINK_REACH..now + STAMP_SLACK;
+    let segments = archive.segments(stream, &span)?;
+    if segments.is_empty() {
+        return Ok(None);
+    }
+    let (mut held, mut messages) =
+        (Held::default(), Interleave::new(archive, segments, span.clone()));
+    while let Some(walk) = messages.next()? {
+        let entry = walk.entry();
+        // Without its layer, which the feed knows nothing of.
+        let stamp = entry.stamp.unwrap_or(entry.received).floor(Duration::from_micros(1));
+        if entry.received < now {
+            held.load(stamp, Mark::new(entry.received, entry.message.to_shared()));
+        } else {
+            held.reserve(stamp);
+        }
+    }
+    held.covered
+        .extend(archive.timeline(stream, &(span.start..now), now)?.covered().map(|(span, _)| span));
+    Ok(Some(held))
+}

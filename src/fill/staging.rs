@@ -1,0 +1,177 @@
+//! Makes segments in a scratch archive out of messages that say nothing of their coverage, such as
+//! a capture's. What they cover is judged as a link's is, once they have shown a beat.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use rangemap::RangeSet;
+
+use crate::archive::{Archive, Directory, Effort, Entry, Scratch, Segment, SegmentWriter};
+use crate::market::{Dataset, Kind, Reason, Span, Stamper, Stream, Time};
+use crate::splice::{Evidence, Finding, LONGEST_BEAT, Origin, Way};
+
+/// A board with a single snapshot is broken by a silence of this length.
+const LONGEST_LULL: Duration = Duration::from_secs(600);
+/// A snapshot after a silence of this length is that of a new connection.
+const RECONNECTED_AFTER: Duration = Duration::from_secs(30);
+
+pub struct Staging {
+    pub archive: Archive,
+    /// Why a run ends.
+    reason: Reason,
+    streams: BTreeMap<Stream, Staged>,
+    _scratch: Scratch,
+}
+
+#[derive(Default)]
+struct Staged {
+    run: Option<OpenRun>,
+    stamper: Stamper,
+    last_stamp: Option<Time>,
+    /// How many snapshots have followed another on the beat.
+    beats: u32,
+}
+
+struct OpenRun {
+    writer: SegmentWriter,
+    last: Time,
+    last_snapshot: Option<Time>,
+    evidence: Evidence,
+    /// What the evidence has found. It counts only if the recording has a beat.
+    doubts: RangeSet<Time>,
+    /// The last message before a long silence since the last snapshot.
+    fell_silent: Option<Time>,
+    reconnects: RangeSet<Time>,
+}
+
+impl Staging {
+    pub fn new(directory: &Directory, reason: Reason) -> Result<Self> {
+        let scratch = directory.scratch()?;
+        Ok(Self {
+            archive: Archive::open_scratch(&scratch)?,
+            reason,
+            streams: BTreeMap::new(),
+            _scratch: scratch,
+        })
+    }
+
+    /// A stamp for a message that has none yet.
+    pub fn stamp(&mut self, stream: &Stream, received: Time) -> Time {
+        let staged = self.staged(stream);
+        staged.stamper.forget_before(Time::MAX);
+        let after = staged.last_stamp.unwrap_or(Time::MIN);
+        *staged.last_stamp.insert(staged.stamper.between(received, after, Time::MAX))
+    }
+
+    fn staged(&mut self, stream: &Stream) -> &mut Staged {
+        if !self.streams.contains_key(stream) {
+            self.streams.insert(stream.clone(), Staged::default());
+        }
+        self.streams.get_mut(stream).expect("it was just put in")
+    }
+
+    pub fn add(&mut self, stream: &Stream, entry: Entry) -> Result<()> {
+        if self
+            .staged(stream)
+            .run
+            .as_ref()
+            .is_some_and(|run| run.last + LONGEST_BEAT < entry.received)
+        {
+            self.note_silence(stream, entry.received)?;
+        }
+        let staged = self.streams.get_mut(stream).expect("it was just put in");
+        let run = staged.run.get_or_insert_with(|| OpenRun::new(stream, entry.received));
+        let time = entry.received.max(run.last);
+        if stream.dataset == Dataset::Board {
+            let is_on_the_beat = run.last_snapshot.is_some_and(|last| time <= last + LONGEST_BEAT);
+            staged.beats += u32::from(entry.message.kind == Kind::Snapshot && is_on_the_beat);
+            run.see(time, &entry);
+        }
+        run.last = time;
+        run.writer.append(entry);
+        if run.writer.is_full() {
+            self.archive.write(|transaction| run.writer.save(transaction))?;
+        }
+        Ok(())
+    }
+
+    /// A ticker may well be quiet, but not together with a board that has a beat.
+    fn note_silence(&mut self, stream: &Stream, now: Time) -> Result<()> {
+        let product = stream.names().1;
+        let [board, ticker] =
+            [Dataset::Board, Dataset::Ticker].map(|dataset| Stream::new(dataset, product));
+        let silence = |stream| Some(now.since(self.streams.get(stream)?.run.as_ref()?.last));
+        let has_beat = self.streams.get(&board).is_some_and(|staged| staged.beats > 1);
+        let longest = if has_beat { LONGEST_BEAT } else { LONGEST_LULL };
+        if silence(&board).is_some_and(|silence| silence > longest) {
+            if silence(&ticker).is_some_and(|silence| silence > longest) {
+                self.end_run(&ticker)?;
+            }
+            self.end_run(&board)?;
+        }
+        Ok(())
+    }
+
+    pub fn end_run(&mut self, stream: &Stream) -> Result<()> {
+        let Some(staged) = self.streams.get_mut(stream) else { return Ok(()) };
+        let Some(mut run) = staged.run.take() else { return Ok(()) };
+        run.evidence.conclude();
+        run.take_findings();
+        let mut doubts = run.reconnects;
+        // Snapshots that stop for good may be those of a client that asks for only one or two.
+        let counts = |doubt: &Span| staged.beats > u32::from(doubt.end == Time::MAX);
+        doubts.extend(run.doubts.into_iter().filter(counts));
+        for whole in doubts.gaps(&run.writer.segment.span.clone()) {
+            run.writer.cover(&whole);
+        }
+        run.writer.segment.ended = Some(self.reason);
+        self.archive.write(|transaction| run.writer.save(transaction))
+    }
+
+    /// Ends the runs of the streams that `is_meant` picks.
+    pub fn end_runs(&mut self, is_meant: impl Fn(&Stream) -> bool) -> Result<()> {
+        let open =
+            self.streams.iter().filter(|(stream, staged)| staged.run.is_some() && is_meant(stream));
+        let open: Vec<_> = open.map(|(stream, _)| stream.clone()).collect();
+        open.iter().try_for_each(|stream| self.end_run(stream))
+    }
+}
+
+impl OpenRun {
+    fn new(stream: &Stream, start: Time) -> Self {
+        let segment = Segment::new(stream.clone(), Origin::new(Way::Import, ""), start);
+        Self {
+            writer: SegmentWriter::new(segment, Effort::Quick),
+            last: start,
+            last_snapshot: None,
+            evidence: Evidence::new(start),
+            doubts: RangeSet::new(),
+            fell_silent: None,
+            reconnects: RangeSet::new(),
+        }
+    }
+
+    fn see(&mut self, time: Time, entry: &Entry) {
+        self.evidence.see(time, &entry.message.to_shared());
+        self.take_findings();
+        if self.last + RECONNECTED_AFTER <= time {
+            self.fell_silent.get_or_insert(self.last);
+        }
+        if entry.message.kind == Kind::Snapshot {
+            self.last_snapshot = Some(time);
+            self.reconnects.extend(self.fell_silent.take().map(|last| last.just_after()..time));
+        }
+    }
+
+    fn take_findings(&mut self) {
+        for finding in self.evidence.take_findings() {
+            match finding {
+                Finding::Doubt(span) => {
+                    self.doubts.extend(Some(span).filter(|span| !span.is_empty()))
+                }
+                Finding::Recovered(time) => self.doubts.remove(time..Time::MAX),
+            }
+        }
+    }
+}

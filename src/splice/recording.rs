@@ -1,0 +1,469 @@
+//! One unbroken run of messages from a link or another archive, on its way into ours.
+
+use std::time::Duration;
+
+use rangemap::RangeSet;
+
+use super::claims::{Claims, Placed};
+use super::comparison::{Comparison, Place, Seen};
+use super::held::{Held, HeldMessage};
+use super::lag::Lag;
+use super::line_up::Twin;
+use super::output::{Addition, Output};
+use super::pairing::Prior;
+use super::queue::{Incoming, Queue};
+use super::step::{Origin, RecordingId, Step};
+use super::verdict::{Case, Footing, LONGEST_WAIT, Rivalry, Verdict, unseen_within};
+use crate::market::{Kind, Offset, Reason, Span, TICK, Time};
+
+/// How much later than another a link can be, and still be recognised.
+pub const LINK_REACH: Duration = Duration::from_secs(100);
+/// How far a segment's twins may lie from the offset that was measured for it.
+pub const SEGMENT_REACH: Duration = Duration::from_secs(40);
+/// Snapshots that two servers send on one beat arrive closer together than this.
+const SAME_BEAT: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provenance {
+    /// A connection of the link with this index.
+    Link(usize),
+    Segment(Timing),
+}
+
+/// How another archive's times stand to ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// It is a copy of this archive.
+    Same,
+    /// They have been brought to ours, and may drift.
+    Measured,
+    /// It shares nothing with ours, so only a message at the very same time is a twin.
+    Unmeasured,
+}
+
+/// What the recordings of one stream work on together.
+#[derive(Default)]
+pub struct Ledger {
+    pub held: Held,
+    /// What segments of the other archive have covered. They never correct each other.
+    pub granted: RangeSet<Time>,
+    /// The times in which a recording has shown the held book to be wrong.
+    pub lapses: Vec<Span>,
+    pub steps: Vec<Step>,
+    /// How many messages were neither held nor added.
+    pub unplaced: u64,
+}
+
+/// The last message that has left the queue.
+#[derive(Clone, Copy)]
+struct Position {
+    placed: Placed,
+    /// Its stamp, its twin's, or for want of either its time.
+    stamp: Time,
+    verdict: Verdict,
+}
+
+pub struct Recording {
+    pub id: RecordingId,
+    pub provenance: Provenance,
+    pub queue: Queue,
+    pub claims: Claims,
+    /// Why no more messages will come.
+    pub ended: Option<Reason>,
+    pub last_arrival: Option<Time>,
+    pub lag: Lag,
+    footing: Footing,
+    position: Option<Position>,
+    twins: u64,
+    last_twin: Option<Time>,
+    last_stamp: Time,
+    last_snapshot: Option<Time>,
+    has_own_beat: bool,
+    seen: Seen,
+    output: Output,
+}
+
+impl Recording {
+    pub fn new(id: RecordingId, provenance: Provenance, origin: Origin, capacity: usize) -> Self {
+        Self {
+            id,
+            provenance,
+            queue: Queue::new(capacity),
+            claims: Claims::default(),
+            ended: None,
+            last_arrival: None,
+            lag: Lag::default(),
+            footing: Footing::Searching,
+            position: None,
+            twins: 0,
+            last_twin: None,
+            last_stamp: Time::MIN,
+            last_snapshot: None,
+            has_own_beat: false,
+            seen: Seen::default(),
+            output: Output::new(id, origin),
+        }
+    }
+
+    pub fn link(&self) -> Option<usize> {
+        match self.provenance {
+            Provenance::Link(link) => Some(link),
+            Provenance::Segment(_) => None,
+        }
+    }
+
+    pub fn is_in_step(&self) -> bool {
+        self.footing == Footing::InStep
+    }
+
+    /// The archive's time of the last message that has left the queue.
+    pub fn reached(&self) -> Option<Time> {
+        self.position.map(|position| position.placed.ours)
+    }
+
+    /// Judges what can be judged by `now`. The first `hurried` messages cannot wait any longer.
+    /// Returns whether it has added the stream's latest message.
+    pub fn advance(
+        &mut self,
+        ledger: &mut Ledger,
+        now: Time,
+        rivalry: Rivalry,
+        hurried: usize,
+    ) -> bool {
+        let Some(comparison) = self.compare(&ledger.held) else { return false };
+        self.find_footing(&comparison);
+        let is_guessed = |twin: &&Option<Twin>| matches!(twin, Some(Twin::Guessed(_)));
+        let guesses_from =
+            self.queue.len() - comparison.twins.iter().rev().take_while(is_guessed).count();
+        let (mut count, mut leads) = (0, false);
+        while let Some(incoming) = self.queue.first() {
+            let waited =
+                if count < hurried { Duration::MAX } else { now.since(incoming.mark.time) };
+            // The segments of one archive go in step, so that coverage commits with its messages.
+            if self.link().is_none() && waited < LONGEST_WAIT {
+                break;
+            }
+            let ceiling = comparison.ceilings[count];
+            let time = self.time_for(incoming, comparison.twins[count], ceiling);
+            let case = Case {
+                kind: incoming.mark.kind(),
+                twin: comparison.twins[count],
+                is_repeat: incoming.is_repeat,
+                waited,
+                time,
+                is_covered: self.is_covered_by_another(ledger, time),
+                footing: self.footing,
+                twin_before: self.last_twin,
+                twin_after: ceiling.map(|ceiling| ceiling.stamp),
+                guess_may_grow: count >= guesses_from && self.ended.is_none(),
+                has_own_beat: self.has_own_beat,
+                unseen: &comparison.unseen,
+                rivalry,
+            };
+            let verdict = match case.verdict() {
+                Verdict::Wait => break,
+                Verdict::Missing if self.link().is_some() && time < ledger.held.settled => {
+                    Verdict::Unplaced
+                }
+                verdict => verdict,
+            };
+            let incoming = self.queue.pop().expect("it has a first message");
+            leads |= self.carry_out(verdict, incoming, time, ceiling, &comparison, ledger);
+            count += 1;
+        }
+        self.seen.note(&comparison, count);
+        ledger.steps.extend(self.output.take_steps());
+        leads
+    }
+
+    fn compare(&self, held: &Held) -> Option<Comparison> {
+        let theirs: Vec<_> = self.queue.iter().map(|incoming| &incoming.mark).collect();
+        let (first, last) = (theirs.first()?.time, theirs.last()?.time);
+        let reach = match self.provenance {
+            Provenance::Link(_) if !self.is_in_step() => LINK_REACH,
+            Provenance::Segment(Timing::Unmeasured) => Duration::ZERO,
+            _ => SEGMENT_REACH,
+        };
+        let offset = self.lag.expected;
+        let start = self.reached().unwrap_or(Time::MAX).min(first + offset);
+        let span = start - reach.max(SEGMENT_REACH)..last + offset + reach.max(SEGMENT_REACH);
+        let prior = Prior { offset, reach, continues: self.last_twin.is_some(), anchors: &[] };
+        Some(self.seen.compare(held, &span, self.link(), &theirs, &prior))
+    }
+
+    fn find_footing(&mut self, comparison: &Comparison) {
+        if !comparison.anchors.is_empty() {
+            self.footing = Footing::InStep;
+        } else if comparison.ceilings[0].is_some() {
+            self.footing = self.footing.max(Footing::Tentative);
+        }
+        match self.provenance {
+            Provenance::Link(_) => self.lag.follow_link(&comparison.anchors),
+            Provenance::Segment(Timing::Measured) => self.lag.follow_clock(&comparison.anchors),
+            Provenance::Segment(_) => {}
+        }
+    }
+
+    /// A message without a twin goes between its neighbours that have one.
+    fn time_for(&self, incoming: &Incoming, twin: Option<Twin>, ceiling: Option<Place>) -> Time {
+        let own = (incoming.mark.time + self.lag.applied).floor(TICK);
+        let time = match (twin, ceiling) {
+            (Some(Twin::Same(_) | Twin::Rebatched(_)), Some(ceiling)) => ceiling.time,
+            (_, Some(ceiling)) if own > ceiling.time => ceiling.time - TICK,
+            _ => own,
+        };
+        time.max(self.reached().unwrap_or(Time::MIN))
+    }
+
+    fn is_covered_by_another(&self, ledger: &Ledger, time: Time) -> bool {
+        ledger.held.covered.contains(&time) && !self.own_time(ledger).contains(&time)
+    }
+
+    /// The covered time that this recording cannot find fault with.
+    fn own_time<'a>(&'a self, ledger: &'a Ledger) -> &'a RangeSet<Time> {
+        if self.link().is_some() { &self.claims.whole } else { &ledger.granted }
+    }
+
+    /// Returns whether the message was added as the stream's latest.
+    fn carry_out(
+        &mut self,
+        verdict: Verdict,
+        incoming: Incoming,
+        mut time: Time,
+        ceiling: Option<Place>,
+        comparison: &Comparison,
+        ledger: &mut Ledger,
+    ) -> bool {
+        let (kind, their_time) = (incoming.mark.kind(), incoming.mark.time);
+        let (mut addition, mut leads) = (None, false);
+        let stamp = match verdict {
+            Verdict::Held(our) => {
+                let twin = comparison.places[our];
+                let is_on_the_beat = twin.time.distance(their_time + self.lag.expected) < SAME_BEAT;
+                self.has_own_beat &= !(kind == Kind::Snapshot && is_on_the_beat);
+                twin.stamp
+            }
+            Verdict::ProbablyHeld(our) => {
+                time = comparison.places[our].time.max(self.reached().unwrap_or(Time::MIN));
+                comparison.places[our].stamp
+            }
+            Verdict::Missing => {
+                let is_latest = ledger.held.last().is_none_or(|last| last.mark.time <= time);
+                if self.link().is_some() && is_latest && ceiling.is_none() {
+                    self.lead_alone(kind, their_time);
+                    (time, leads) = (self.time_for(&incoming, None, None), true);
+                }
+                let stamp = self.stamp_for(&incoming, time, ceiling, &mut ledger.held);
+                addition = Some(Addition { stamp, is_restored: incoming.is_restored });
+                stamp
+            }
+            _ => {
+                ledger.unplaced += u64::from(verdict == Verdict::Unplaced);
+                time
+            }
+        };
+        if kind == Kind::Snapshot {
+            self.last_snapshot = Some(their_time);
+        }
+        let next = Position { placed: Placed { theirs: their_time, ours: time }, stamp, verdict };
+        let is_joined = self.is_joined_to(next, &incoming, ceiling.is_some(), comparison);
+        if verdict == Verdict::Missing {
+            self.withdraw_lapse(kind, next, ledger);
+            if is_joined && !self.output.has_book() {
+                self.borrow_book(&ledger.held);
+            }
+        }
+        self.cover_up_to(next, is_joined, ledger);
+
+        let mark = incoming.mark.moved_to(time);
+        if let Some(link) = self.link().filter(|_| verdict == Verdict::Missing) {
+            ledger.held.add(HeldMessage { stamp, mark: mark.clone(), link: Some(link) });
+        }
+        let is_whole = (self.output.has_book() || kind.stands_alone())
+            && !self.claims.is_doubted(their_time)
+            && !matches!(verdict, Verdict::Unplaced | Verdict::ProbablyHeld(_));
+        if !is_whole {
+            self.output.end_coverage(self.reason_for_break(their_time));
+        }
+        self.output.push(mark, addition, is_whole && !ledger.held.covered.contains(&time));
+        if is_whole {
+            self.claim(time.instant(), ledger);
+        }
+        self.claims.note(next.placed);
+        self.position = Some(next);
+        if let Verdict::Held(_) = verdict {
+            (self.twins, self.last_twin) = (self.twins + 1, Some(stamp));
+        }
+        leads
+    }
+
+    /// With no other link to be measured against, the lag must not outlive its cause.
+    fn lead_alone(&mut self, kind: Kind, time: Time) {
+        match (kind, self.last_snapshot) {
+            (Kind::Snapshot, Some(last)) => self.lag.follow_beat(last, time),
+            (Kind::Ticker, _) => self.lag.set(Offset::ZERO),
+            _ => self.lag.set(self.lag.applied),
+        }
+    }
+
+    fn stamp_for(
+        &mut self,
+        incoming: &Incoming,
+        time: Time,
+        ceiling: Option<Place>,
+        held: &mut Held,
+    ) -> Time {
+        let own =
+            incoming.stamp.filter(|&stamp| time == incoming.mark.time && held.stamper.take(stamp));
+        let latest = held.last().filter(|last| ceiling.is_none() && last.mark.time <= time);
+        let after = [self.last_twin, latest.map(|last| last.stamp)].into_iter().flatten();
+        let after = after.fold(self.last_stamp, Time::max);
+        let before = ceiling.map_or(Time::MAX, |ceiling| ceiling.stamp);
+        self.last_stamp = own.unwrap_or_else(|| held.stamper.between(time, after, before));
+        self.last_stamp
+    }
+
+    /// Whether nothing is known to be missing between the last message and the next.
+    fn is_joined_to(
+        &mut self,
+        next: Position,
+        incoming: &Incoming,
+        has_twin_ahead: bool,
+        comparison: &Comparison,
+    ) -> bool {
+        let Some(last) = self.position else { return false };
+        let passed = unseen_within(&comparison.unseen, &(last.stamp..next.stamp));
+        let only_snapshots = passed.iter().all(|unseen| unseen.kind == Kind::Snapshot);
+        // Between twins, snapshots that it lacks show only that its server has another beat.
+        self.has_own_beat |=
+            !passed.is_empty() && only_snapshots && self.twins > 0 && has_twin_ahead;
+        let lacks_nothing = passed.is_empty() || (only_snapshots && self.has_own_beat);
+        if incoming.follows_a_loss || !lacks_nothing {
+            self.output.lose_book();
+            return false;
+        }
+        !matches!(last.verdict, Verdict::ProbablyHeld(_))
+    }
+
+    /// The time from a missing message to the next snapshot was covered by a book that lacks it.
+    fn withdraw_lapse(&mut self, kind: Kind, at: Position, ledger: &mut Ledger) {
+        // Another recorder's snapshot leaves our book as good as it was.
+        let changes_the_book =
+            kind == Kind::Diff || (kind == Kind::Snapshot && self.link().is_some());
+        if !changes_the_book || !self.is_covered_by_another(ledger, at.placed.ours) {
+            return;
+        }
+        let lapse = at.placed.ours..ledger.held.next_snapshot(at.stamp).unwrap_or(Time::MAX);
+        if !lapse.is_empty() {
+            let kept = self.own_time(ledger).clone();
+            ledger.steps.extend(self.output.take_steps());
+            ledger.steps.extend(ledger.held.withdraw(&lapse, &kept, Reason::Silent));
+            ledger.lapses.push(lapse);
+        }
+    }
+
+    /// A link that has had no snapshot yet can go on from the held book, right after a twin.
+    fn borrow_book(&mut self, held: &Held) {
+        if let Some(Position { verdict: Verdict::Held(_), stamp, .. }) = self.position
+            && self.link().is_some()
+            && self.is_in_step()
+            && self.twins > 1
+            && let Some(lead_in) = held.lead_in(stamp)
+        {
+            self.output.borrow_book(lead_in);
+        }
+    }
+
+    /// Claims the time from the last message up to the next.
+    fn cover_up_to(&mut self, next: Position, is_joined: bool, ledger: &mut Ledger) {
+        let Some(last) = self.position else { return };
+        let reason = self.reason_for_break(next.placed.theirs);
+        let mut reached = last.placed.ours;
+        if is_joined && self.output.has_book() {
+            for part in self.claims.between(last.placed, next.placed, self.lag.applied) {
+                if reached < part.start {
+                    self.output.end_coverage(reason);
+                }
+                reached = part.end;
+                self.claim(part, ledger);
+            }
+        }
+        if reached < next.placed.ours {
+            self.output.end_coverage(reason);
+        }
+    }
+
+    fn reason_for_break(&self, until: Time) -> Reason {
+        let since = self.position.map_or(until, |last| last.placed.theirs);
+        let usual = if self.link().is_some() { Reason::Silent } else { Reason::CaptureBreak };
+        self.claims.reason_in(&(since..until.just_after())).unwrap_or(usual)
+    }
+
+    /// It is whole in this time, and covers what no other does.
+    fn claim(&mut self, span: Span, ledger: &mut Ledger) {
+        let uncovered: Vec<_> = ledger.held.covered.gaps(&span).collect();
+        for part in uncovered {
+            ledger.held.covered.insert(part.clone());
+            if self.link().is_none() {
+                ledger.granted.insert(part.clone());
+            }
+            self.output.cover(part);
+        }
+        if self.link().is_some() {
+            self.claims.whole.insert(span);
+        }
+    }
+
+    /// Another recording has added a message at the start of `lapse`, which this one had passed.
+    pub fn learn_of(&mut self, lapse: &Span) {
+        self.claims.whole.remove(lapse.clone());
+        if self.reached() >= Some(lapse.start) && self.output.book_dates_from(lapse.start) {
+            self.output.lose_book();
+        }
+    }
+
+    /// Takes a late doubt about `span`, on its own clock. Returns the archive's time that it is about.
+    pub fn doubt(&mut self, span: Span, reason: Reason, ledger: &mut Ledger) -> Option<Span> {
+        self.claims.doubt(span.clone(), reason);
+        // A segment knows its doubts before its messages leave the queue.
+        let last = self.position.filter(|_| self.link().is_some())?.placed;
+        if span.start > last.theirs.just_after() {
+            return None;
+        }
+        let start = self.claims.place(span.start.just_before()).just_after();
+        let mut end = last.ours.just_after();
+        if span.end <= last.theirs {
+            end = self.claims.place(span.end);
+        } else {
+            self.output.end_coverage(reason);
+            ledger.steps.extend(self.output.take_steps());
+        }
+        let span = Some(start..end).filter(|span| !span.is_empty())?;
+        self.claims.whole.remove(span.clone());
+        Some(span)
+    }
+
+    /// Ends its segment, once its queue is empty.
+    pub fn finish(&mut self, mut reason: Reason, ledger: &mut Ledger) {
+        if let Some(last) = self.position.filter(|_| self.link().is_none()) {
+            // A segment can cover a little past its last message, up to where the next takes over.
+            if self.output.has_book()
+                && let Some(end) = self.claims.end_after(last.placed.theirs)
+            {
+                let rest = last.placed.ours..self.claims.place(end).max(last.placed.ours);
+                let after_last = last.stamp.just_after()..rest.end;
+                if !rest.is_empty() && ledger.held.within(&after_last).next().is_none() {
+                    self.claim(rest, ledger);
+                }
+            }
+            reason = self.claims.reason_in(&(last.placed.theirs..Time::MAX)).unwrap_or(reason);
+        }
+        self.output.end(reason);
+        ledger.steps.extend(self.output.take_steps());
+    }
+
+    pub fn forget_before(&mut self, time: Time) {
+        self.seen.forget_before(time);
+        self.claims.forget_before(time);
+    }
+}

@@ -1,0 +1,445 @@
+//! Holds the archive and InfluxDB against the truth.
+//!
+//! One thing is excused, because nothing can show it: a brief lapse that swallows no snapshot, on a
+//! link that no other was there to back up. Even that must be mended by a whole recording.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use anyhow::{Result, bail, ensure};
+use boardd::archive::{Archive, Interleave, Timeline};
+use boardd::fill::Report;
+use boardd::market::{self, Board, Dataset, Reason, Side, Stream, Time};
+use boardd::replay::{Event, play};
+use boardd_sim::oracle::{executions, points};
+use boardd_sim::{Gateway, Kind, SECOND};
+
+use crate::network::Network;
+use crate::scenario::{MS, Outage, Route, Scenario, Trouble};
+use crate::truth::{PRODUCT, START, Truth, hash, levels_value};
+
+/// How far off a clock that is vouched for can be.
+const CLOCK_SLACK: i64 = 2600 * MS;
+/// A link is whole after two snapshots.
+const WARM_UP: i64 = 14 * SECOND;
+/// How long a message can wait for its verdict.
+const LONGEST_WAIT: i64 = 38 * SECOND;
+
+/// What has happened to the recorder.
+#[derive(Clone, Default)]
+pub struct History {
+    /// When each true frame reached it.
+    pub deliveries: Vec<Vec<i64>>,
+    pub runs: Vec<Range<i64>>,
+    pub kills: Vec<i64>,
+    pub reboots: Vec<i64>,
+    pub has_lost_records: bool,
+}
+
+impl History {
+    pub fn new(truth: &Truth) -> Self {
+        Self { deliveries: vec![Vec::new(); truth.frames.len()], ..Self::default() }
+    }
+}
+
+pub struct Oracle<'a> {
+    pub scenario: &'a Scenario,
+    pub truth: &'a Truth,
+    pub network: &'a Network,
+    pub history: &'a History,
+    pub archive: &'a Archive,
+    pub influx: &'a Gateway,
+}
+
+/// When the archive has each value, and whether some messages were filed by a wrong clock.
+struct Held {
+    times: HashMap<u64, Vec<i64>>,
+    has_misfiled: bool,
+}
+
+fn ms(time: i64) -> i64 {
+    (time - START) / MS
+}
+
+fn plain(levels: &[market::Level]) -> Vec<(f64, f64)> {
+    levels.iter().map(|level| (level.price.to_f64(), level.size.to_f64())).collect()
+}
+
+fn held(archive: &Archive, dataset: Dataset) -> Result<Held> {
+    let segments = archive.segments(&Stream::new(dataset, PRODUCT), &Time::ALWAYS)?;
+    let (mut messages, mut board) =
+        (Interleave::new(archive, segments, Time::ALWAYS), Board::default());
+    let mut held = Held { times: HashMap::new(), has_misfiled: false };
+    while let Some(walk) = messages.next()? {
+        let entry = walk.entry();
+        if walk.segment.withdrawn().any(|(_, reason)| reason == Reason::WrongClock) {
+            held.has_misfiled = true;
+        }
+        let value = match entry.message.kind {
+            market::Kind::Ticker => hash(&*entry.message.body),
+            kind => {
+                entry.message.unpack(&mut board)?;
+                levels_value(
+                    kind == market::Kind::Snapshot,
+                    &[plain(&board.bids), plain(&board.asks)],
+                )
+            }
+        };
+        held.times.entry(value).or_default().push(entry.received.0);
+    }
+    Ok(held)
+}
+
+/// Whether the archive shares enough diffs with a span of the truth to measure a clock by.
+pub fn holds_enough_of(archive: &Archive, truth: &Truth, span: &Range<i64>) -> Result<bool> {
+    let held = held(archive, Dataset::Board)?;
+    let is_held = |(frame, value): &(&boardd_sim::Frame, &u64)| {
+        frame.kind == Kind::Diff
+            && span.contains(&frame.time)
+            && held.times.get(value).is_some_and(|times| times.len() == 1)
+    };
+    Ok(truth.frames.iter().zip(&truth.values).filter(is_held).count() >= 8)
+}
+
+impl Oracle<'_> {
+    pub fn judge_recording(&self) -> Result<()> {
+        let excused = self.excused();
+        for dataset in self.datasets() {
+            let (held, timeline) = (self.held(dataset.clone())?, self.timeline(dataset.clone())?);
+            self.judge_messages(&dataset, &held, &timeline, &excused)?;
+            if !self.history.has_lost_records {
+                self.judge_losses(&dataset, &held, &timeline)?;
+            }
+        }
+        self.judge_books(&excused)?;
+        self.judge_influx(false)
+    }
+
+    pub fn judge_filled(&self, report: &Report) -> Result<()> {
+        for dataset in self.datasets() {
+            let (held, timeline) = (self.held(dataset.clone())?, self.timeline(dataset.clone())?);
+            self.judge_messages(&dataset, &held, &timeline, &[])?;
+            let outcome = &report.0[&Stream::new(dataset.clone(), PRODUCT)];
+            ensure!(outcome.contradicted.is_empty(), "{dataset}: the whole recording is refused");
+            let covered = Vec::from_iter(timeline.covered().map(|(span, _)| span));
+            let inside = covered[0].start..covered[covered.len() - 1].end;
+            if let Some((gap, reason)) =
+                timeline.gaps().find(|(gap, _)| inside.contains(&gap.start))
+            {
+                bail!(
+                    "{dataset}: a gap is left from {} to {} ms ({reason})",
+                    ms(gap.start.0),
+                    ms(gap.end.0)
+                );
+            }
+            if let Some(&index) = self.missing(&dataset, &held).first() {
+                bail!(
+                    "{dataset}: the message of {} ms is still missing",
+                    ms(self.truth.frames[index].time)
+                );
+            }
+        }
+        self.judge_books(&[])?;
+        self.judge_influx(true)
+    }
+
+    fn datasets(&self) -> impl Iterator<Item = Dataset> {
+        [Dataset::Board, Dataset::Ticker]
+            .into_iter()
+            .take(1 + usize::from(self.scenario.has_ticker))
+    }
+
+    fn timeline(&self, dataset: Dataset) -> Result<Timeline> {
+        self.archive.timeline(&Stream::new(dataset, PRODUCT), &Time::ALWAYS, Time::MAX)
+    }
+
+    /// A diff that joins several counts as each of them.
+    fn held(&self, dataset: Dataset) -> Result<Held> {
+        let mut held = held(self.archive, dataset)?;
+        for (value, parts) in &self.network.joined {
+            for time in held.times.remove(value).unwrap_or_default() {
+                parts.iter().for_each(|&part| {
+                    held.times.entry(self.truth.values[part]).or_default().push(time)
+                });
+            }
+        }
+        Ok(held)
+    }
+
+    /// The true frames of a dataset, by value.
+    fn sent(&self, dataset: &Dataset) -> HashMap<u64, Vec<usize>> {
+        let mut sent = HashMap::<_, Vec<_>>::new();
+        for (index, frame) in self.truth.frames.iter().enumerate() {
+            if if *dataset == Dataset::Board {
+                frame.is_board()
+            } else {
+                frame.kind == Kind::Ticker
+            } {
+                sent.entry(self.truth.values[index]).or_default().push(index);
+            }
+        }
+        sent
+    }
+
+    /// The frames of every value of which the archive has too few, in order.
+    fn missing(&self, dataset: &Dataset, held: &Held) -> Vec<usize> {
+        let lacks = |(value, frames): &(u64, Vec<usize>)| {
+            held.times.get(value).map_or(0, Vec::len) < frames.len()
+        };
+        let mut missing = Vec::from_iter(
+            self.sent(dataset).into_iter().filter(lacks).flat_map(|(_, frames)| frames),
+        );
+        missing.sort_unstable();
+        missing
+    }
+
+    /// The times at which the archive may have what was sent in a span.
+    fn window(&self, from: i64, until: i64) -> Range<i64> {
+        let delay = self.scenario.longest_delay();
+        // A clock that is set by a late link's tickers is behind by as much.
+        let early = if self.scenario.has_ticker { delay } else { 0 };
+        from - early - CLOCK_SLACK..until.saturating_add(delay + CLOCK_SLACK)
+    }
+
+    /// Each message is there once at most and at about its time, and each that is not lies in a gap.
+    fn judge_messages(
+        &self,
+        dataset: &Dataset,
+        held: &Held,
+        timeline: &Timeline,
+        excused: &[Range<i64>],
+    ) -> Result<()> {
+        let (sent, frames) = (self.sent(dataset), &self.truth.frames);
+        let mut landmarks = Vec::new();
+        for (value, times) in &held.times {
+            let Some(copies) = sent.get(value) else {
+                bail!("{dataset}: a message at {} ms was never sent", ms(times[0]))
+            };
+            let (first, last) = (frames[copies[0]].time, frames[copies[copies.len() - 1]].time);
+            let may_double = held.has_misfiled
+                || (!self.scenario.batches_equally() && frames[copies[0]].kind == Kind::Diff);
+            ensure!(
+                may_double || times.len() <= copies.len(),
+                "{dataset}: the {:?} of {} ms is doubled",
+                frames[copies[0]].kind,
+                ms(first)
+            );
+            if let Some(&time) = times.iter().find(|time| !self.window(first, last).contains(time))
+            {
+                bail!("{dataset}: the message of {} ms is filed at {} ms", ms(first), ms(time));
+            }
+            if let (&[index], &[time]) = (&copies[..], &times[..]) {
+                landmarks.push((index, time));
+            }
+        }
+        landmarks.sort_unstable();
+        let is_in_a_gap = |index: usize| {
+            let next = landmarks.partition_point(|&(other, _)| other < index);
+            let before = next.checked_sub(1).map_or(i64::MIN, |before| landmarks[before].1);
+            let after = landmarks.get(next).map_or(i64::MAX, |&(_, time)| time);
+            let between = Time(before.min(after))..Time(before.max(after)).just_after();
+            let time = frames[index].time;
+            timeline.gaps().any(|(gap, _)| market::overlap(&gap, &between).is_some())
+                || excused.iter().any(|span| span.contains(&time))
+        };
+        for (value, copies) in &sent {
+            let lacking = copies.len().saturating_sub(held.times.get(value).map_or(0, Vec::len));
+            if lacking > 0 && copies.iter().filter(|&&index| is_in_a_gap(index)).count() < lacking {
+                bail!(
+                    "{dataset}: the {:?} of {} ms is missing in covered time",
+                    frames[copies[0]].kind,
+                    ms(frames[copies[0]].time)
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// What has reached the recorder is kept, and a healthy link leaves no gap.
+    fn judge_losses(&self, dataset: &Dataset, held: &Held, timeline: &Timeline) -> Result<()> {
+        let is_safe = |&time: &i64| {
+            !self.history.kills.iter().any(|kill| (time..time + LONGEST_WAIT).contains(kill))
+                && !self.history.reboots.iter().any(|&reboot| reboot > time)
+        };
+        for (value, copies) in self.sent(dataset) {
+            let delivered =
+                copies.iter().filter(|&&index| self.history.deliveries[index].iter().any(is_safe));
+            let (frame, times) = (
+                &self.truth.frames[copies[0]],
+                held.times.get(&value).map_or(&[][..], Vec::as_slice),
+            );
+            let is_backed = |route| self.is_healthy(route, frame.time..frame.time);
+            if self.scenario.routes.iter().any(is_backed) && copies.len() == 1 {
+                ensure!(
+                    times.len() >= delivered.count(),
+                    "{dataset}: the {:?} of {} ms has come, and is lost",
+                    frame.kind,
+                    ms(frame.time)
+                );
+                let is_covered = |&time: &i64| {
+                    timeline
+                        .summary(&Time(time).instant())
+                        .1
+                        .is_none_or(|reason| reason == Reason::ClockStep)
+                };
+                ensure!(
+                    held.has_misfiled
+                        || !self.history.reboots.is_empty()
+                        || times.iter().any(is_covered),
+                    "{dataset}: {} ms is not covered, though a link was healthy",
+                    ms(frame.time)
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a link brought all that was sent around a span, to one run of the recorder.
+    fn is_healthy(&self, route: &Route, span: Range<i64>) -> bool {
+        let (start, end) = (span.start - WARM_UP, span.end + WARM_UP);
+        let is_apart = |outage: &Outage| {
+            START + outage.during.end < start || end < START + outage.during.start
+        };
+        let spans_it = |run: &Range<i64>| {
+            let wait = if self.history.kills.contains(&run.end) { LONGEST_WAIT } else { 0 };
+            run.start <= start + route.lag && end + route.lag + wait <= run.end
+        };
+        route.lag <= 31 * SECOND
+            && route.outages.iter().all(is_apart)
+            && self.history.runs.iter().any(spans_it)
+    }
+
+    /// From the start of each lapse that nothing can show, to the next snapshot.
+    fn excused(&self) -> Vec<Range<i64>> {
+        let snapshots = Vec::from_iter(
+            self.truth
+                .frames
+                .iter()
+                .filter(|frame| frame.kind == Kind::Snapshot)
+                .map(|frame| frame.time),
+        );
+        let mut excused = Vec::new();
+        for Outage { trouble, during } in
+            self.scenario.routes.iter().flat_map(|route| &route.outages)
+        {
+            let during = START + during.start..START + during.end;
+            let swallowed = snapshots.iter().filter(|time| during.contains(time)).count();
+            let lost = self
+                .truth
+                .frames
+                .iter()
+                .filter(|frame| frame.kind == Kind::Diff && during.contains(&frame.time))
+                .count();
+            let is_invisible = match trouble {
+                Trouble::Lapse => swallowed == 0,
+                Trouble::DeadDiffs => swallowed < 2 || lost < 10,
+                _ => false,
+            };
+            if is_invisible
+                && !self.scenario.routes.iter().any(|route| self.is_healthy(route, during.clone()))
+            {
+                excused.push(
+                    during.start
+                        ..snapshots
+                            .iter()
+                            .copied()
+                            .find(|&time| time > during.end)
+                            .unwrap_or(i64::MAX),
+                );
+            }
+        }
+        excused
+    }
+
+    /// Each covered book is one that the exchange had, at about that time.
+    fn judge_books(&self, excused: &[Range<i64>]) -> Result<()> {
+        let mut standing: Option<(i64, u64)> = None;
+        play(self.archive, PRODUCT, &Time::ALWAYS, &mut |event| {
+            let (time, book) = match event {
+                Event::Book { time, book, .. } => (
+                    time.0,
+                    Some(levels_value(true, &Side::BOTH.map(|side| plain(book.side(side))))),
+                ),
+                Event::Gap((gap, _)) => (gap.start.0, None),
+            };
+            let Some((since, book)) =
+                std::mem::replace(&mut standing, book.map(|book| (time, book)))
+            else {
+                return Ok(());
+            };
+            let is_right = |time: i64| {
+                let mut spans = self
+                    .truth
+                    .books
+                    .get(&book)
+                    .into_iter()
+                    .flatten()
+                    .copied()
+                    .chain(excused.iter().map(|span| (span.start, span.end)));
+                spans.any(|(from, until)| self.window(from, until).contains(&time))
+            };
+            ensure!(
+                since == time || (is_right(since) && is_right(time)),
+                "the book is wrong from {} to {} ms",
+                ms(since),
+                ms(time)
+            );
+            Ok(())
+        })
+    }
+
+    /// No level is there twice, and none is missing that the archive should have sent.
+    fn judge_influx(&self, is_filled: bool) -> Result<()> {
+        let lines = String::from_utf8(self.influx.state().kept.clone().unwrap())?;
+        let mut stored = HashMap::new();
+        for line in lines.lines().filter(|line| line.starts_with("lightning_")) {
+            let (series, rest) = line.split_once(' ').unwrap();
+            let (fields, time) = rest.rsplit_once(' ').unwrap();
+            let old = stored.insert((series, time), fields);
+            let is_board = series.starts_with("lightning_board");
+            ensure!(
+                !is_board || old.is_none_or(|old| old == fields),
+                "a level at {} ms is overwritten",
+                ms(time.parse()?)
+            );
+        }
+        let (mut surplus, mut ids) = (HashMap::<_, i64>::new(), HashMap::<i64, u32>::new());
+        for ((series, _), fields) in stored {
+            let field =
+                |name| fields.split(',').find_map(|field| field.strip_prefix(name)).unwrap();
+            if series.starts_with("lightning_board") {
+                let [price, size] =
+                    ["price=", "size="].map(|name| field(name).parse::<f64>().unwrap().to_bits());
+                *surplus
+                    .entry((series.contains("snapshot"), series.contains("=bid"), price, size))
+                    .or_default() += 1;
+            } else if series.starts_with("lightning_executions") {
+                *ids.entry(field("id=").trim_end_matches('i').parse()?).or_default() += 1;
+            }
+        }
+        for point in self.truth.frames.iter().filter(|frame| frame.is_board()).flat_map(points) {
+            *surplus
+                .entry((
+                    point.kind == Kind::Snapshot,
+                    point.is_bid,
+                    point.price.to_bits(),
+                    point.size.to_bits(),
+                ))
+                .or_default() -= 1;
+        }
+        let [doubled, missing] =
+            [1, -1].map(|sign| surplus.values().map(|count| (count * sign).max(0)).sum::<i64>());
+        let may_double =
+            !self.scenario.batches_equally() || held(self.archive, Dataset::Board)?.has_misfiled;
+        ensure!(doubled == 0 || may_double, "InfluxDB has {doubled} levels twice");
+        ensure!(ids.values().all(|&count| count == 1), "InfluxDB has an execution twice");
+        if is_filled && !self.history.has_lost_records {
+            ensure!(missing == 0, "InfluxDB lacks {missing} levels");
+            ensure!(
+                ids.len() == executions(&self.truth.frames, PRODUCT).len(),
+                "InfluxDB lacks executions"
+            );
+        }
+        Ok(())
+    }
+}
