@@ -1,13 +1,18 @@
 //! The times in which a database has the points of messages that the archive has lost. Another
 //! recorder's copies of them have other times, so sending those would double each level.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use rangemap::RangeSet;
 use rusqlite::params;
 
 use super::connection::{Archive, Transaction};
 use super::schema::Format;
-use crate::market::{Span, Stream, Time};
+use crate::market::{Span, Stream, Time, widen};
+
+/// Another recorder has the first and last of those messages a little earlier or later.
+const JITTER: Duration = Duration::from_secs(1);
 
 impl Archive {
     /// Each such time of a stream, with its destination.
@@ -25,7 +30,7 @@ impl Archive {
         let rows = self.deliveries(stream)?.into_iter();
         let rows = rows
             .filter(|(to, span)| destination.is_none_or(|wanted| to == wanted) && !span.is_empty());
-        Ok(rows.map(|(_, span)| span).collect())
+        Ok(rows.map(|(_, span)| widen(&span, JITTER)).collect())
     }
 
     /// Whether the destination's cursor went by a record because it was damaged.

@@ -30,7 +30,12 @@ pub fn is_damage(error: &anyhow::Error) -> bool {
 }
 
 pub fn is_read_failure(error: &anyhow::Error) -> bool {
+    let code = error
+        .downcast_ref()
+        .and_then(rusqlite::Error::sqlite_error)
+        .map(|failure| failure.extended_code.get());
     error.is::<ReadFailure>()
+        || matches!(code, Some(ffi::SQLITE_IOERR_READ | ffi::SQLITE_IOERR_CORRUPTFS))
 }
 
 pub fn is_disk_full(error: &anyhow::Error) -> bool {

@@ -37,6 +37,8 @@ pub struct Clock {
     /// When the first message came that still awaits its time.
     waiting_since: Option<Uptime>,
     rest_answered: Option<Uptime>,
+    /// Since when the exchange has ruled out every other time than its own.
+    estimated_since: Option<Uptime>,
     /// As the log last said.
     was_estimated: bool,
 }
@@ -59,6 +61,7 @@ impl Clock {
             statements: Statements::default(),
             waiting_since: None,
             rest_answered: None,
+            estimated_since: None,
             was_estimated: false,
         }
     }
@@ -110,15 +113,16 @@ impl Clock {
             now,
         );
         if let Some(boot) = self.vouched_boot(now) {
-            self.last_vouched = Some(boot);
+            (self.last_vouched, self.estimated_since) = (Some(boot), None);
             return self.believe(boot, Standing::Vouched);
         }
         let usual = self.last_vouched.unwrap_or(self.system_boot);
         let estimate = self.statements.estimate().filter(|_| self.statements.rules_out(usual, now));
         let guess = estimate.unwrap_or(usual);
+        self.estimated_since = estimate.map(|_| self.estimated_since.unwrap_or(now));
         let goes_on =
             self.standing == Standing::Unvouched && guess.distance(self.believed) <= LARGEST_SLEW;
-        if goes_on || cannot_wait || self.has_waited_enough(estimate.is_some(), now) {
+        if goes_on || cannot_wait || self.has_waited_enough(now) {
             self.believe(guess, Standing::Unvouched);
         } else {
             (self.believed, self.standing) = (guess, Standing::Awaited);
@@ -140,11 +144,11 @@ impl Clock {
         candidates.into_iter().find(|&boot| statements.confirms(boot, now))
     }
 
-    fn has_waited_enough(&self, has_estimate: bool, now: Uptime) -> bool {
+    fn has_waited_enough(&self, now: Uptime) -> bool {
         let Some(since) = self.waiting_since.filter(|_| self.standing == Standing::Awaited) else {
             return false;
         };
-        let answered = if has_estimate { Some(since) } else { self.rest_answered };
+        let answered = self.estimated_since.or(self.rest_answered);
         since + LONG_PATIENCE <= now
             || answered.is_some_and(|answered| answered.max(since) + SHORT_PATIENCE <= now)
     }

@@ -10,7 +10,7 @@ use super::batch::{Batch, Reading, Standing, StreamSteps};
 use super::previous::STAMP_SLACK;
 use crate::archive::{Archive, Effort, Segment, SegmentId, StreamWriter, Transaction};
 use crate::market::{Offset, Reason, Stream, Time};
-use crate::splice::{SEGMENT_REACH, Step};
+use crate::splice::{REACH, Step};
 
 /// A quiet stream's records are merged after this long, however small they are.
 const MERGE_AFTER: Duration = Duration::from_secs(300);
@@ -102,7 +102,7 @@ impl Filing {
             transaction.blame_maintenance(&self.stream, since + epoch.correction)?;
             // The daily pause is a chance to return to layer 0, whose stamps compress best.
             if epoch.layer > 0 && self.writer.open_writers().next().is_none() {
-                epoch.layer = self.free_layer(transaction, now - SEGMENT_REACH)?;
+                epoch.layer = self.free_layer(transaction, now - REACH)?;
             }
         }
         self.epoch = Some(epoch);
@@ -136,7 +136,7 @@ impl Filing {
             earlier_correction: earlier.map(|earlier| earlier.correction),
             layer: self.free_layer(
                 transaction,
-                if knows_stamps { now + STAMP_SLACK } else { now - SEGMENT_REACH },
+                if knows_stamps { now + STAMP_SLACK } else { now - REACH },
             )?,
             unvouched: Some(HashSet::new()),
             is_distrusted: self.covered_until(transaction, now)? > now + TOLERABLE_ERROR,
@@ -176,7 +176,7 @@ impl Filing {
     fn withdraw_epoch(&mut self, transaction: &Transaction, epoch: &Epoch) -> Result<()> {
         let Some(own) = &epoch.unvouched else { return Ok(()) };
         self.writer.save(transaction)?;
-        let span = epoch.began + epoch.correction - SEGMENT_REACH..Time::MAX;
+        let span = epoch.began + epoch.correction - REACH..Time::MAX;
         transaction.withdraw(&self.stream, &span, Some(Reason::WrongClock), |segment| {
             own.contains(&segment.id)
         })

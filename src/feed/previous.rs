@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::archive::{Archive, Interleave};
 use crate::market::{Stream, Time, Uptime};
-use crate::splice::{Held, LINK_REACH, Mark};
+use crate::splice::{Held, Mark, REACH};
 
 /// A burst moves stamps less far past their receive times.
 pub const STAMP_SLACK: Duration = Duration::from_secs(1);
@@ -39,7 +39,7 @@ impl Previous {
 }
 
 fn latest_messages(archive: &Archive, stream: &Stream, now: Time) -> Result<Option<Held>> {
-    let span = now - LINK_REACH..now + STAMP_SLACK;
+    let span = now - REACH..now + STAMP_SLACK;
     let segments = archive.segments(stream, &span)?;
     if segments.is_empty() {
         return Ok(None);
@@ -55,6 +55,10 @@ fn latest_messages(archive: &Archive, stream: &Stream, now: Time) -> Result<Opti
         } else {
             held.reserve(stamp);
         }
+    }
+    // A link could not tell that it brings again what cannot be read.
+    if let Some(end) = messages.gaps.iter().map(|(gap, _)| gap.end).max() {
+        held.settle(end.min(now));
     }
     held.covered
         .extend(archive.timeline(stream, &(span.start..now), now)?.covered().map(|(span, _)| span));

@@ -120,7 +120,9 @@ impl ProductFeed {
     fn act_on_findings(&mut self, link: usize, now: Time) {
         let Some(watch) = &mut self.watches[link] else { return };
         let (last_silence, reason) = (watch.last_silence(now), self.silence_reason);
-        for finding in watch.evidence.iter_mut().flat_map(|evidence| evidence.take_findings()) {
+        let Some(evidence) = &mut watch.evidence else { return };
+        self.board.hold_back(link, evidence.undecided_from());
+        for finding in evidence.take_findings() {
             // A ticker has no beat of its own, and shares the board's lapse if it shared its silence.
             match &finding {
                 Finding::Doubt(span) if span.start < last_silence => {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::batch::StreamSteps;
 use crate::market::{Dataset, Reason, Shared, Span, Stream, Time};
 use crate::splice::{
-    Finding, Held, Incoming, LINK_REACH, Origin, Provenance, RecordingId, Splicer, Way,
+    Finding, Held, Incoming, Origin, Provenance, REACH, RecordingId, Splicer, Way,
 };
 
 /// How many messages of a link can wait for their twins: half a minute of a busy day.
@@ -34,7 +34,7 @@ impl SplicedStream {
     pub fn new(stream: Stream, links: usize, held: Option<Held>, now: Time) -> Self {
         Self {
             stream,
-            earlier_run_matters_until: if held.is_some() { now + LINK_REACH } else { now },
+            earlier_run_matters_until: if held.is_some() { now + REACH } else { now },
             splicer: Splicer::new(held.unwrap_or_default()),
             connections: (0..links).map(|_| None).collect(),
         }
@@ -97,6 +97,12 @@ impl SplicedStream {
         }
     }
 
+    pub fn hold_back(&mut self, link: usize, time: Option<Time>) {
+        if let Some(connection) = &self.connections[link] {
+            self.splicer.hold_back(connection.recording, time);
+        }
+    }
+
     /// Judges what waits, for when no more will come.
     pub fn drain(&mut self, now: Time) {
         self.splicer.drain(now);
@@ -106,7 +112,7 @@ impl SplicedStream {
         self.splicer.advance(now);
         let settled = Some(self.splicer.settle(self.connections.len(), now));
         if self.connections.len() > 1 || now < self.earlier_run_matters_until {
-            self.splicer.forget(now - LINK_REACH, HELD_BYTES);
+            self.splicer.forget(now - REACH, HELD_BYTES);
         } else {
             let (kept, bytes) = HELD_ALONE;
             self.splicer.forget(self.splicer.earliest_reached().unwrap_or(now) - kept, bytes);

@@ -15,7 +15,7 @@ use crate::archive::heartbeat::{Boot, Heartbeat, Progress};
 use crate::archive::{Archive, Directory, Duty, Lock, Segment, is_damage};
 use crate::config::Config;
 use crate::market::{Time, Uptime};
-use crate::splice::LINK_REACH;
+use crate::splice::REACH;
 
 /// Keeps a transaction short while a backlog is written.
 const TRANSACTION_BYTES: usize = 2 << 20;
@@ -70,7 +70,7 @@ impl Writer {
             for stream in config.recorded().filter(|stream| stream.dataset.is_spliced()) {
                 writer
                     .progress
-                    .settle(&stream, boot.map_or(system, |boot| now.after(boot)) - LINK_REACH);
+                    .settle(&stream, boot.map_or(system, |boot| now.after(boot)) - REACH);
             }
             Previous::read(archive, config.recorded(), boot, system, now)
         })

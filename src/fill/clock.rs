@@ -11,12 +11,15 @@ use super::job::Job;
 use super::segment_reader::{is_misfiled, our_messages};
 use crate::archive::{Archive, Next, Segment, SegmentId, Walk};
 use crate::market::{Offset, Span, Stream, TICK, Time, overlap, widen};
-use crate::splice::{Mark, Measurement, SEGMENT_REACH, Timing, measure};
+use crate::splice::{Mark, Measurement, Timing, measure};
 
 /// How far off another recorder's clock can be, and still be measured.
-const REACH: Duration = Duration::from_secs(600);
+const FARTHEST: Duration = Duration::from_secs(600);
 /// This much of a segment is compared at a time.
 const PROBE: Duration = Duration::from_secs(120);
+const PROBES_OVERLAP: Duration = Duration::from_secs(20);
+/// The last offset that was measured is tried first, this far to either side.
+const NEARBY: Duration = Duration::from_secs(40);
 const MOST_DISAGREEMENTS: usize = 5;
 /// Up to this, a recording that ends in the future is only cut off at the present.
 const FUTURE_TOLERANCE: Duration = Duration::from_secs(5);
@@ -41,12 +44,12 @@ impl Clocks {
         for stream in streams.iter().filter(|stream| stream.dataset.is_spliced()) {
             let segments = job.from.segments(stream, &job.span)?;
             let Some(extent) = job.from.extent(stream)? else { continue };
-            let around = widen(&(extent.start + job.offset..extent.end + job.offset), REACH);
+            let around = widen(&(extent.start + job.offset..extent.end + job.offset), FARTHEST);
             let ours = job.into.segments(stream, &around)?;
             let mut search = Search {
                 job,
                 stream,
-                near_ours: ours.iter().map(|segment| widen(&segment.span, REACH)).collect(),
+                near_ours: ours.iter().map(|segment| widen(&segment.span, FARTHEST)).collect(),
                 expected: job.offset,
                 loaded: (Time::MAX..Time::MAX, Vec::new()),
                 searched_widely: Time::MIN,
@@ -90,7 +93,7 @@ impl Clocks {
     pub fn future(&self, job: &Job, streams: &[Stream]) -> Result<Option<(Time, Duration)>> {
         let (now, mut latest) = (job.observer.now(), Time::MIN);
         for stream in streams {
-            for segment in job.from.segments(stream, &(now + -job.offset - REACH..Time::MAX))? {
+            for segment in job.from.segments(stream, &(now + -job.offset - FARTHEST..Time::MAX))? {
                 latest = latest.max(segment.span.end + self.offset_of(job, &segment));
             }
         }
@@ -130,7 +133,7 @@ impl Search<'_> {
                     Measurement::Unknown => {}
                 }
                 // They overlap, so that a short seam is whole in one of them.
-                start += PROBE - SEGMENT_REACH / 2;
+                start += PROBE - PROBES_OVERLAP;
             }
         }
         Ok(if disagreements > 0 { Measurement::Disagree } else { Measurement::Unknown })
@@ -141,7 +144,7 @@ impl Search<'_> {
             return Ok(Measurement::Unknown);
         };
         let span = first.time..last.time.just_after();
-        let near = self.search(theirs, &span, self.expected, SEGMENT_REACH)?;
+        let near = self.search(theirs, &span, self.expected, NEARBY)?;
         // Thousands of short segments share one clock, and need not each be searched for.
         let was_just_searched = span.end < self.searched_widely + PROBE / 2;
         if matches!(near, Measurement::Agree(_))
@@ -150,7 +153,7 @@ impl Search<'_> {
             return Ok(near);
         }
         self.searched_widely = span.end;
-        Ok(match self.search(theirs, &span, self.job.offset, REACH)? {
+        Ok(match self.search(theirs, &span, self.job.offset, FARTHEST)? {
             Measurement::Agree(offset) => Measurement::Agree(offset),
             _ => near,
         })

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::archive::{Archive, Interleave, Next, Segment, Walk};
 use crate::market::{Offset, Reason, Span, Stream, Time};
-use crate::splice::{Incoming, SEGMENT_REACH};
+use crate::splice::{Incoming, REACH};
 
 /// Messages under a wrong time are no evidence about that time.
 pub fn is_misfiled(segment: &Segment, time: Time) -> bool {
@@ -53,8 +53,7 @@ impl SegmentReader {
             }
             match self.walk.advance(archive)? {
                 Next::Entry
-                    if self.walk.entry().received + self.offset
-                        < self.wanted.end + SEGMENT_REACH =>
+                    if self.walk.entry().received + self.offset < self.wanted.end + REACH =>
                 {
                     self.next = Some(self.incoming(std::mem::take(&mut follows_a_loss)));
                 }

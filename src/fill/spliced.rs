@@ -14,12 +14,12 @@ use super::segment_reader::{SegmentReader, is_misfiled, our_messages};
 use super::wanted::{Shifted, our_copies, wanted};
 use crate::archive::{Interleave, Segment, SegmentId, State};
 use crate::market::{Gap, Offset, Reason, Span, Stream, Time, overlap, widen};
-use crate::splice::{Mark, Provenance, RecordingId, SEGMENT_REACH, Splicer, Timing};
+use crate::splice::{Mark, Provenance, REACH, RecordingId, Splicer, Timing};
 
 /// This much is read and compared at a time.
 const STRETCH: Duration = Duration::from_secs(120);
 /// Our messages are needed this far around those that are compared.
-const MARGIN: Duration = SEGMENT_REACH.saturating_mul(2);
+const MARGIN: Duration = REACH.saturating_mul(2);
 /// A stretch of a crash day, and the time for which messages wait.
 const MOST_WAITING: i64 = 1 << 16;
 

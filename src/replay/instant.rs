@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use super::playback::{Event, play};
 use crate::archive::Archive;
 use crate::market::{Book, Dataset, Reason, Span, Stream, Time, brief_duration};
-use crate::splice::LINK_REACH;
+use crate::splice::REACH;
 
 /// A working recorder has had a snapshot by then, or has ended its segment.
 const STALE_AFTER: Duration = Duration::from_secs(17);
@@ -36,7 +36,7 @@ pub fn latest_book(archive: &Archive, product: &str, now: Time) -> Result<(Time,
         let is_working =
             heartbeat.is_some_and(|heartbeat| Time::now().since(heartbeat.written) < STALE_AFTER);
         ensure!(
-            is_working && now.since(time) < LINK_REACH,
+            is_working && now.since(time) < REACH,
             "the recorder has saved nothing of {product} for {} or more: see `boardd status`",
             brief_duration(now.since(time))
         );
@@ -47,7 +47,7 @@ pub fn latest_book(archive: &Archive, product: &str, now: Time) -> Result<(Time,
 fn recorded_until(archive: &Archive, product: &str, time: Time) -> Result<Time> {
     let recent = archive.timeline(
         &Stream::new(Dataset::Board, product),
-        &(time - 2 * LINK_REACH..time.just_after()),
+        &(time - 2 * REACH..time.just_after()),
         time,
     )?;
     Ok(recent.arriving_at(time).map_or(time, Time::just_before))

@@ -34,6 +34,8 @@ pub struct Comparison {
     pub twins: Vec<Option<Twin>>,
     /// For each waiting message, the earliest sure twin among it and those after it.
     pub ceilings: Vec<Option<Place>>,
+    /// For each waiting message, how many messages on the next sure twin is.
+    pub twins_ahead: Vec<u32>,
     pub unseen: Vec<Unseen>,
     pub anchors: Vec<Anchor>,
     they_have: Vec<bool>,
@@ -68,28 +70,40 @@ impl Seen {
                 was_seen.push(sighting.is_some());
             }
         }
-        let alignment = line_up(&ours, theirs, prior);
+        let mut alignment = line_up(&ours, theirs, prior);
+        if link.is_none() {
+            alignment.add_strays(&ours, theirs, prior);
+        }
         let unseen = (0..ours.len()).filter(|&our| !alignment.they_have[our] && !was_seen[our]);
-        let unseen = unseen.map(|our| Unseen { stamp: places[our].stamp, kind: ours[our].kind() });
+        let unseen = unseen.map(|our| Unseen {
+            stamp: places[our].stamp,
+            kind: ours[our].kind(),
+            value: ours[our].value(),
+        });
         let (unseen, mut ceilings) = (unseen.collect(), vec![None; theirs.len()]);
         let mut earliest: Option<Place> = None;
         for (ceiling, twin) in ceilings.iter_mut().zip(&alignment.twins).rev() {
-            if let Some(Twin::Same(our) | Twin::Rebatched(our)) = *twin
+            if let Some(our) = twin.and_then(Twin::sure)
                 && earliest.is_none_or(|later| places[our].stamp < later.stamp)
             {
                 earliest = Some(places[our]);
             }
             *ceiling = earliest;
         }
+        let mut twins_ahead = vec![0; theirs.len()];
+        for their in (1..theirs.len()).rev() {
+            let is_sure = alignment.twins[their - 1].and_then(Twin::sure).is_some();
+            twins_ahead[their - 1] = if is_sure { 0 } else { twins_ahead[their] + 1 };
+        }
         let (twins, anchors, they_have) = (alignment.twins, alignment.anchors, alignment.they_have);
-        Comparison { places, twins, ceilings, unseen, anchors, they_have }
+        Comparison { places, twins, ceilings, twins_ahead, unseen, anchors, they_have }
     }
 
     /// Notes the twins of the first `count` messages, which have left the queue.
     pub fn note(&mut self, comparison: &Comparison, count: usize) {
         let mut is_rebatched = comparison.they_have.clone();
         for (index, twin) in comparison.twins.iter().enumerate() {
-            if let Some(Twin::Same(our) | Twin::Guessed(our)) = *twin {
+            if let Some(Twin::Same(our) | Twin::Guessed(our) | Twin::Elsewhere(our)) = *twin {
                 is_rebatched[our] = false;
                 if index < count {
                     self.0.insert(comparison.places[our].stamp, Sighting::Whole);

@@ -90,6 +90,14 @@ impl Evidence {
         self.state == State::AwaitingDiff
     }
 
+    /// The time of a snapshot that will be found unexplained, unless more diffs come.
+    pub fn undecided_from(&self) -> Option<Time> {
+        let is_telling = |suspicion: &&Suspicion| {
+            self.unexplained_levels + suspicion.prices.len() >= TELLING_LEVELS
+        };
+        self.suspicion.as_ref().filter(is_telling).map(|suspicion| suspicion.snapshot)
+    }
+
     pub fn see(&mut self, time: Time, message: &Shared) {
         self.pass_time(time);
         self.last_message = time;

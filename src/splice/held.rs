@@ -46,6 +46,11 @@ impl Held {
         self.add(HeldMessage { stamp, mark, link: None });
     }
 
+    /// No link adds a message before this time.
+    pub fn settle(&mut self, time: Time) {
+        self.settled = self.settled.max(time);
+    }
+
     /// No message that is added gets this stamp.
     pub fn reserve(&mut self, stamp: Time) {
         self.stamper.take(stamp);
@@ -67,6 +72,10 @@ impl Held {
 
     pub(super) fn last(&self) -> Option<&HeldMessage> {
         self.messages.back()
+    }
+
+    pub(super) fn has_other_than(&self, link: Option<usize>) -> bool {
+        self.messages.iter().any(|message| message.link != link)
     }
 
     /// The messages whose stamps lie in a span.
@@ -115,7 +124,7 @@ impl Held {
             self.messages.pop_front();
         }
         self.stamper.forget_before(time);
-        self.settled = self.settled.max(time);
+        self.settle(time);
     }
 }
 

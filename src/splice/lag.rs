@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::pairing::Anchor;
 use crate::market::{Offset, Time};
 
-/// A stall passes within this time, and a lag that outlasts it is real.
+/// Most stalls pass within this time. A lag that outlasts the longest is real.
 const STALLS_PASS: Duration = Duration::from_secs(15);
+const LONGEST_STALL: Duration = Duration::from_secs(35);
 const USUAL_BEAT: Duration = Duration::from_secs(5);
 /// A lag that can no longer be measured is trusted this much less at each beat.
 const FADES_BY: Duration = Duration::from_millis(50);
@@ -20,6 +21,8 @@ pub struct Lag {
     pub expected: Offset,
     /// What is added to the time of a message that has no twin.
     pub applied: Offset,
+    /// The least that a link has lagged lately.
+    least: Option<Anchor>,
     /// A link's latest anchors, without those that lag more than a later one.
     least_lagging: VecDeque<Anchor>,
 }
@@ -35,8 +38,21 @@ impl Lag {
                 .is_some()
             {}
             recent.push_back(*anchor);
+            self.least.take_if(|least| least.offset <= anchor.offset || least.their_time + LONGEST_STALL < anchor.their_time);
+            self.least.get_or_insert(Anchor { offset: recent[0].offset, ..*anchor });
             (self.expected, self.applied) = (anchor.offset, recent[0].offset.min(Offset::ZERO));
         }
+    }
+
+    /// Where a twin is if the recording has no stall.
+    pub fn unstalled(&self) -> Offset {
+        self.least.map_or(self.expected, |least| least.offset)
+    }
+
+    /// A quiet market has few anchors, but any twin can show that a stall is over.
+    pub fn see_twin(&mut self, offset: Offset) {
+        self.applied = self.applied.max(offset.min(Offset::ZERO));
+        self.expected = self.expected.max(self.applied);
     }
 
     /// For another recorder, whose clock drifts.
@@ -48,15 +64,25 @@ impl Lag {
         }
     }
 
-    /// For a link that has no other to be measured against. When it catches up, its snapshots come
-    /// sooner than their beat.
-    pub fn follow_beat(&mut self, last_snapshot: Time, snapshot: Time) {
-        let caught_up = USUAL_BEAT.saturating_sub(snapshot.since(last_snapshot)) + FADES_BY;
-        self.set((self.applied + caught_up.into()).min(Offset::ZERO));
+    /// For a link that has no other to be measured against. A message that is filed too early would
+    /// tell the future, so any lag beyond its least is put down to a stall that is over.
+    pub fn lead(&mut self, now: Time) {
+        self.set(self.applied.max(self.unstalled().min(Offset::ZERO)), now);
     }
 
-    pub fn set(&mut self, offset: Offset) {
-        (self.expected, self.applied) = (offset, offset);
+    /// When such a link catches up, its snapshots come sooner than their beat.
+    pub fn follow_beat(&mut self, last_snapshot: Time, snapshot: Time) {
+        let caught_up = USUAL_BEAT.saturating_sub(snapshot.since(last_snapshot)) + FADES_BY;
+        self.set((self.applied + caught_up.into()).min(Offset::ZERO), snapshot);
+    }
+
+    /// For a stream that has no beat to show a link catching up.
+    pub fn forget(&mut self, now: Time) {
+        self.set(Offset::ZERO, now);
+    }
+
+    fn set(&mut self, offset: Offset, now: Time) {
+        (self.expected, self.applied, self.least) = (offset, offset, Some(Anchor { their_time: now, offset }));
         self.least_lagging.clear();
     }
 }

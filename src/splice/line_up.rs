@@ -1,15 +1,21 @@
 //! Finds the twins of one run of messages in another: whole, and then level by level, because two
 //! servers may batch their diffs differently.
 
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
+use super::evidence::LONGEST_BEAT;
 use super::mark::Mark;
-use super::pairing::{Anchor, Prior, Token, pair};
-use crate::market::{Kind, Level, Side};
+use super::pairing::{Anchor, NEAR, Prior, Token, pair};
+use crate::market::{Kind, Level, Side, Time, widen};
 
 /// A server joins no diffs that lie further apart.
 pub const LONGEST_BATCH: Duration = Duration::from_secs(1);
+/// Equal diffs that come this close together can be paired in either order.
+const INTERCHANGEABLE: Duration = Duration::from_millis(500);
+/// Keeps the search among them linear in a burst.
+const MOST_DIFFS_A_BATCH: usize = 64;
 
 /// Our message that holds what one of theirs says, by its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +25,18 @@ pub enum Twin {
     Rebatched(usize),
     /// The same value, with too little around it to be sure.
     Guessed(usize),
+    /// We have it out of order, as a late link may have filed it.
+    Elsewhere(usize),
+}
+
+impl Twin {
+    /// Our message, if it says where theirs belongs.
+    pub fn sure(self) -> Option<usize> {
+        match self {
+            Self::Same(our) | Self::Rebatched(our) => Some(our),
+            Self::Guessed(_) | Self::Elsewhere(_) => None,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -50,20 +68,112 @@ pub fn line_up(ours: &[Mark], theirs: &[&Mark], prior: &Prior) -> Alignment {
         alignment.anchors = whole.anchors;
     }
     alignment.add_rebatched(ours, theirs, prior);
+    alignment.add_snapshots_between_twins(ours, theirs);
+    alignment.demote_out_of_order(ours, theirs);
     alignment
 }
 
 fn whole_tokens<'a>(marks: impl Iterator<Item = &'a Mark>) -> Vec<Token> {
-    let token = |(owner, mark): (usize, &Mark)| Token {
-        time: mark.time,
-        kind: mark.kind(),
-        value: mark.value(),
-        owner,
+    let mut counts = [0; Kind::ALL.len()];
+    let token = |(owner, mark): (usize, &Mark)| {
+        let count = &mut counts[mark.kind() as usize];
+        *count += 1;
+        Token { time: mark.time, kind: mark.kind(), value: mark.value(), owner, rank: *count - 1 }
     };
     marks.enumerate().map(token).collect()
 }
 
 impl Alignment {
+    /// Between links that batch differently, only the levels show where a snapshot belongs.
+    fn add_snapshots_between_twins(&mut self, ours: &[Mark], theirs: &[&Mark]) {
+        let mut before = None;
+        for (their, mark) in theirs.iter().enumerate() {
+            let twin = self.twins[their].and_then(Twin::sure);
+            before = twin.or(before);
+            if twin.is_some() || mark.kind() != Kind::Snapshot {
+                continue;
+            }
+            let after = self.twins[their..]
+                .iter()
+                .take(MOST_DIFFS_A_BATCH)
+                .find_map(|twin| twin.and_then(Twin::sure));
+            let Some((before, after)) = before.zip(after) else { continue };
+            let around = widen(&(ours[before].time..ours[after].time), NEAR);
+            let mut near = (ours.partition_point(|our| our.time < around.start)..ours.len())
+                .take_while(|&our| ours[our].time < around.end);
+            let is_free =
+                |our: usize| !self.they_have[our] || self.twins[their] == Some(Twin::Guessed(our));
+            if let Some(our) = near.find(|&our| is_free(our) && ours[our].value() == mark.value()) {
+                (self.twins[their], self.they_have[our]) = (Some(Twin::Same(our)), true);
+            }
+        }
+    }
+
+    /// Of each kind, only the longest run of twins that keeps its order says where the others belong.
+    fn demote_out_of_order(&mut self, ours: &[Mark], theirs: &[&Mark]) {
+        for kind in [Kind::Snapshot, Kind::Diff, Kind::Ticker] {
+            let of_kind = (0..theirs.len()).filter(|&their| theirs[their].kind() == kind);
+            let (indexes, twins): (Vec<_>, Vec<_>) =
+                of_kind.filter_map(|their| Some((their, self.twins[their]?.sure()?))).unzip();
+            let is_kept = longest_ordered(&twins);
+            for place in (0..twins.len()).filter(|&place| !is_kept[place]) {
+                let (their, our) = (indexes[place], twins[place]);
+                let neighbours = [
+                    (0..place).rev().find(|&other| is_kept[other]),
+                    (place..twins.len()).find(|&other| is_kept[other]),
+                ];
+                let is_close = |other: usize| {
+                    ours[twins[other]].time.distance(ours[our].time) <= INTERCHANGEABLE
+                };
+                if !neighbours.into_iter().flatten().any(is_close) {
+                    self.twins[their] = (self.twins[their] == Some(Twin::Same(our)))
+                        .then_some(Twin::Elsewhere(our));
+                }
+            }
+        }
+    }
+
+    /// Pairs what is left over on both sides, in whatever order. Only for a recording that is read
+    /// far ahead, so that we would have no such messages unless they were these.
+    pub fn add_strays(&mut self, ours: &[Mark], theirs: &[&Mark], prior: &Prior) {
+        let our_times =
+            self.twins.iter().filter_map(|twin| Some(ours[twin.and_then(Twin::sure)?].time));
+        let Some(first) = prior.last_twin.map(|_| Time::MIN).or(our_times.min()) else { return };
+        let shared = first..theirs[theirs.len() - 1].time + prior.offset;
+        let mut left = HashMap::<u64, Vec<usize>>::new();
+        for our in (0..ours.len())
+            .rev()
+            .filter(|&our| !self.they_have[our] && shared.contains(&ours[our].time))
+        {
+            left.entry(ours[our].value()).or_default().push(our);
+        }
+        for (twin, their) in self.twins.iter_mut().zip(theirs).filter(|(twin, _)| twin.is_none()) {
+            let is_in_reach = |our: &mut usize| {
+                ours[*our].time.distance(their.time + prior.offset) <= prior.reach
+            };
+            if let Some(our) =
+                left.get_mut(&their.value()).and_then(|equal| equal.pop_if(is_in_reach))
+            {
+                (*twin, self.they_have[our]) = (Some(Twin::Elsewhere(our)), true);
+            }
+        }
+        let twins = self
+            .twins
+            .iter()
+            .zip(theirs)
+            .filter_map(|(twin, their)| Some((twin.and_then(Twin::sure)?, their.time)));
+        let their_times: BTreeMap<usize, Time> = twins.collect();
+        for &our in left.values().flatten() {
+            let around = [their_times.range(..our).next_back(), their_times.range(our..).next()];
+            let mut times = around
+                .into_iter()
+                .flatten()
+                .map(|(_, &time)| time)
+                .chain([ours[our].time + -prior.offset]);
+            self.they_have[our] = times.any(|time| says_nothing_new(&ours[our], theirs, time));
+        }
+    }
+
     fn add_rebatched(&mut self, ours: &[Mark], theirs: &[&Mark], prior: &Prior) {
         let is_diff = |(_, mark): &(usize, &Mark)| mark.kind() == Kind::Diff;
         let our_diffs = ours.iter().enumerate().filter(|&(our, _)| !self.they_have[our]);
@@ -100,6 +210,43 @@ impl Alignment {
     }
 }
 
+/// Whether one of our messages is there twice. Links that batch differently leave some levels twice
+/// at their seam, and a late link can do so with the identical snapshots of a quiet market.
+fn says_nothing_new(our: &Mark, theirs: &[&Mark], their_time: Time) -> bool {
+    let margin = if our.kind() == Kind::Diff { LONGEST_BATCH } else { 2 * LONGEST_BEAT };
+    let around = widen(&their_time.instant(), margin);
+    let near = theirs[theirs.partition_point(|their| their.time < around.start)..].iter();
+    let mut near = near
+        .take_while(|their| their.time < around.end)
+        .take(MOST_DIFFS_A_BATCH)
+        .filter(|their| their.kind() == our.kind());
+    if our.kind() != Kind::Diff {
+        return near.any(|their| their.value() == our.value());
+    }
+    let boards: Vec<_> = near.map(|their| their.board()).collect();
+    let is_theirs = |level| boards.iter().any(|board| board.levels().any(|other| other == level));
+    !boards.is_empty() && our.board().levels().all(is_theirs)
+}
+
+/// Which of the numbers make up the longest sequence that never falls.
+fn longest_ordered(numbers: &[usize]) -> Vec<bool> {
+    // For each length, the index at which the lowest such sequence ends.
+    let (mut ends, mut before) = (Vec::<usize>::new(), Vec::new());
+    for (index, number) in numbers.iter().enumerate() {
+        let length = ends.partition_point(|&end| numbers[end] <= *number);
+        before.push(length.checked_sub(1).map(|shorter| ends[shorter]));
+        match ends.get_mut(length) {
+            Some(end) => *end = index,
+            None => ends.push(index),
+        }
+    }
+    let mut is_kept = vec![false; numbers.len()];
+    for index in std::iter::successors(ends.last().copied(), |&index| before[index]) {
+        is_kept[index] = true;
+    }
+    is_kept
+}
+
 /// The levels of one run's unpaired diffs, in three lists of the same order.
 #[derive(Default)]
 struct Levels {
@@ -120,7 +267,13 @@ impl Levels {
             }
             for level in levels {
                 let value = hasher.hash_one(level);
-                all.tokens.push(Token { time: mark.time, kind: Kind::Diff, value, owner });
+                all.tokens.push(Token {
+                    time: mark.time,
+                    kind: Kind::Diff,
+                    value,
+                    owner,
+                    rank: all.levels.len(),
+                });
                 all.levels.push(level);
             }
         }

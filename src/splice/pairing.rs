@@ -8,11 +8,16 @@ use std::time::Duration;
 
 use crate::market::{Kind, Offset, Time};
 
+/// How much later than another a recording can be, and still be recognised. A message waits as long
+/// for later ones to show where it belongs.
+pub const REACH: Duration = Duration::from_secs(100);
 /// How far a twin may be from its expected time. Under half the snapshots' beat, so that the
 /// identical snapshots of a quiet market cannot be taken for each other.
 pub const NEAR: Duration = Duration::from_secs(2);
-/// Anchors from this many messages in a row are no coincidence, whatever their offset.
+/// Anchors from this many messages that follow each other in both runs are no coincidence, whatever their offset.
 const CONVINCING: usize = 4;
+/// Anchors that lie this few of our messages apart leave no room for a coincidence.
+const HEMMED_IN: usize = 8;
 /// Anchors whose offsets differ by less than this belong together.
 const STEADY: Duration = Duration::from_secs(1);
 /// What jitter can add to or take from either end of a run.
@@ -25,6 +30,9 @@ pub struct Token {
     pub value: u64,
     /// The index of its message.
     pub owner: usize,
+    /// How many tokens of its kind come before it. Two connections need not interleave their
+    /// channels alike, so order holds only within a kind.
+    pub rank: usize,
 }
 
 /// A place where the offset between the runs is known.
@@ -39,10 +47,12 @@ pub struct Anchor {
 #[derive(Clone, Copy, Debug)]
 pub struct Prior<'a> {
     pub offset: Offset,
+    /// What it would be without a stall of theirs.
+    pub unstalled: Offset,
     /// How far from that the true offset can be.
     pub reach: Duration,
-    /// The runs had a twin before these tokens.
-    pub continues: bool,
+    /// Our time of the last message that the runs shared before these tokens.
+    pub last_twin: Option<Time>,
     /// In order of time.
     pub anchors: &'a [Anchor],
 }
@@ -83,27 +93,46 @@ pub fn pair(ours: &[Token], theirs: &[Token], prior: &Prior) -> Pairing {
     let unique = runs.unique_pairs(&groups);
     let chains: Vec<_> = unique.chunk_by(|&one, &next| runs.belong_together(one, next)).collect();
 
-    let (mut firm, mut anchors) = (Vec::new(), Vec::new());
-    for chain in &chains {
-        let is_convincing = runs.messages_in(chain) >= CONVINCING;
-        if is_convincing || chain.iter().any(|&pair| runs.is_near(pair, prior.anchors)) {
-            firm.extend_from_slice(chain);
-            let is_telling =
-                |pair: &&Pair| is_convincing || theirs[pair.their].kind != Kind::Snapshot;
-            anchors.extend(chain.iter().filter(is_telling).map(|&pair| runs.anchor(pair)));
+    let (convincing, short): (Vec<_>, Vec<_>) =
+        chains.iter().copied().partition(|chain| runs.is_convincing(chain));
+
+    let mut firm = convincing.concat();
+    let mut anchors: Vec<_> = firm.iter().map(|&pair| runs.anchor(pair)).collect();
+    let known = runs.with_prior_anchors(&firm);
+    let owners = runs.owners_allowed(&runs.as_list(&firm));
+    let is_in_order = |pair: &Pair| owners[pair.their].contains(&ours[pair.our].owner);
+    let fits = |chain: &&&[Pair]| {
+        chain.iter().all(is_in_order) && chain.iter().any(|&pair| runs.is_near(pair, &known))
+    };
+    for chain in short.iter().filter(fits) {
+        firm.extend_from_slice(chain);
+        let telling = chain.iter().filter(|pair| theirs[pair.their].kind != Kind::Snapshot);
+        anchors.extend(telling.map(|&pair| runs.anchor(pair)));
+    }
+    anchors.sort_by_key(|anchor| anchor.their_time);
+    let mut pairing = Pairing { pairs: runs.complete(&groups, &firm), anchors, is_guess: false };
+    if known.is_empty() && runs.are_coincidences(&pairing.pairs) {
+        pairing.anchors.clear();
+        for (pair, their) in pairing.pairs.iter_mut().zip(theirs) {
+            pair.take_if(|_| their.kind != Kind::Snapshot);
         }
     }
-    if anchors.is_empty()
-        && let Some(chain) = chains.iter().max_by_key(|chain| chain.len())
-        && !runs.is_near(chain[0], prior.anchors)
+    if pairing.anchors.is_empty()
+        && let Some(chain) = short.iter().max_by_key(|chain| chain.len())
+        && pairing.pairs[chain[0].their].is_none()
+        && !runs.is_near(chain[0], &known)
     {
         let pairs = runs.complete(&groups, chain);
         if !runs.contradict(&pairs, runs.anchor(chain[0]).offset) {
             let anchors = chain.iter().map(|&pair| runs.anchor(pair)).collect();
-            return Pairing { pairs, anchors, is_guess: true };
+            // The identical snapshots of a quiet market bear out the few messages between them.
+            let is_guess = runs.messages_in(chain) < 2
+                || pairs.iter().flatten().count() < CONVINCING
+                || theirs.iter().all(|their| their.kind == Kind::Diff);
+            return Pairing { pairs, anchors, is_guess };
         }
     }
-    Pairing { pairs: runs.complete(&groups, &firm), anchors, is_guess: false }
+    pairing
 }
 
 fn by_value(tokens: &[Token]) -> Vec<usize> {
@@ -148,11 +177,29 @@ impl Runs<'_> {
         self.anchor(pair).offset.distance(self.prior.offset) <= self.prior.reach
     }
 
+    fn follows(&self, one: Pair, next: Pair) -> bool {
+        let steps = |tokens: &[Token], one: usize, next: usize| {
+            (tokens[one].kind == tokens[next].kind)
+                .then(|| tokens[next].rank as isize - tokens[one].rank as isize)
+        };
+        let steps =
+            steps(self.ours, one.our, next.our).zip(steps(self.theirs, one.their, next.their));
+        steps.is_some_and(|(ours, theirs)| ours > 0 && theirs <= 4 && ours.abs_diff(theirs) <= 1)
+    }
+
     /// After a stall the offsets differ, but the tokens still follow each other in both runs.
     fn belong_together(&self, one: Pair, next: Pair) -> bool {
-        let steps = next.their - one.their;
-        let follows = next.our > one.our && steps <= 4 && (next.our - one.our).abs_diff(steps) <= 1;
-        follows || self.anchor(one).offset.distance(self.anchor(next).offset) <= STEADY
+        self.follows(one, next)
+            || self.anchor(one).offset.distance(self.anchor(next).offset) <= STEADY
+    }
+
+    /// Small diffs recur by chance, but not several in a row. Snapshots never do, and a
+    /// ticker has an id.
+    fn is_convincing(&self, chain: &[Pair]) -> bool {
+        let has = |kind| chain.iter().any(|pair| self.theirs[pair.their].kind == kind);
+        let has_snapshot = has(Kind::Snapshot);
+        let mut runs = chain.chunk_by(|&one, &next| has_snapshot || self.follows(one, next));
+        has(Kind::Ticker) || runs.any(|run| self.messages_in(run) >= CONVINCING)
     }
 
     fn messages_in(&self, chain: &[Pair]) -> usize {
@@ -164,8 +211,8 @@ impl Runs<'_> {
         let time = self.theirs[their].time;
         let next = anchors.partition_point(|anchor| anchor.their_time < time);
         let around = &anchors[next.saturating_sub(1)..anchors.len().min(next + 1)];
-        let before_any =
-            (around.is_empty() || (next == 0 && self.prior.continues)).then_some(self.prior.offset);
+        let before_any = (around.is_empty() || (next == 0 && self.prior.last_twin.is_some()))
+            .then_some(self.prior.offset);
         let offsets = || around.iter().map(|anchor| anchor.offset).chain(before_any);
         let (least, most) =
             (offsets().min().unwrap_or_default(), offsets().max().unwrap_or_default());
@@ -179,42 +226,135 @@ impl Runs<'_> {
 
     /// Adds the recurring values to the pairs that are `firm`.
     fn complete(&self, groups: &[Group], firm: &[Pair]) -> Vec<Option<usize>> {
-        let mut anchors: Vec<_> = firm.iter().map(|&pair| self.anchor(pair)).collect();
-        anchors.extend_from_slice(self.prior.anchors);
-        anchors.sort_by_key(|anchor| anchor.their_time);
-        let mut pairs = vec![None; self.theirs.len()];
-        for pair in firm {
-            pairs[pair.their] = Some(pair.our);
-        }
+        let anchors = self.with_prior_anchors(firm);
+        let mut pairs = self.as_list(firm);
         let owners = self.owners_allowed(&pairs);
         self.pair_rest(groups, &owners, &mut pairs, |their| self.expected(their, &anchors));
 
-        // Inside the stretch that both runs share, a stall explains any distance.
-        let times = || pairs.iter().flatten().map(|&our| self.ours[our].time);
-        let (Some(first), Some(last)) = (times().min(), times().max()) else { return pairs };
-        let first = if self.prior.continues { Time::MIN } else { first };
-        let last_paired = pairs.iter().rposition(Option::is_some).unwrap_or(0);
-        let first_paired = pairs.iter().position(Option::is_some).unwrap_or(0);
-        let shared = |their: usize| {
-            let time = self.theirs[their].time;
-            let is_inside = time <= self.theirs[last_paired].time + JITTER
-                && (self.prior.continues || their > first_paired);
-            let earliest = first.max(time + self.prior.offset - self.prior.reach);
-            if is_inside { earliest..=last } else { Time::MAX..=Time::MIN }
-        };
-        self.pair_rest(groups, &owners, &mut pairs, shared);
+        // Between anchors that lie close together in both runs, the order alone decides.
+        let is_hemmed_in = |their: usize| owners[their].end().saturating_sub(*owners[their].start()) <= HEMMED_IN && *owners[their].start() > 0;
+        self.pair_rest(groups, &owners, &mut pairs, |their| if is_hemmed_in(their) { Time::MIN..=Time::MAX } else { Time::MAX..=Time::MIN });
+        self.pair_stalled_snapshots(groups, &owners, &mut pairs);
+        self.extend(&mut pairs, true);
+        self.extend(&mut pairs, false);
+        // Equal tokens cannot have changed places.
+        for group in groups.iter().filter(|group| group.theirs.len() > 1) {
+            let mut ours: Vec<_> = group.theirs.iter().filter_map(|&their| pairs[their]).collect();
+            ours.sort_unstable_by_key(|&our| std::cmp::Reverse(our));
+            for &their in group.theirs {
+                pairs[their] = pairs[their].and_then(|_| ours.pop());
+            }
+        }
         pairs
     }
 
-    /// For each of their tokens, our messages that lie between the anchors of its own kind. Two
-    /// connections need not interleave their channels alike.
+    /// The latest time at which we can have a token that they have at `time`, if only they stall.
+    fn latest_unless_we_stall(&self, time: Time) -> Time {
+        time + self.prior.offset.max(self.prior.unstalled) + NEAR.min(self.prior.reach)
+    }
+
+    /// A stall explains any distance inside the stretch that both runs share. After it, it explains
+    /// a snapshot that we had before they did.
+    fn pair_stalled_snapshots(
+        &self,
+        groups: &[Group],
+        owners: &[RangeInclusive<usize>],
+        pairs: &mut [Option<usize>],
+    ) {
+        let times = || pairs.iter().flatten().map(|&our| self.ours[our].time);
+        let Some(first) = self.prior.last_twin.into_iter().chain(times()).min() else { return };
+        let last = times().max().unwrap_or(first);
+        let (first_paired, last_paired) =
+            (pairs.iter().position(Option::is_some), pairs.iter().rposition(Option::is_some));
+        let shared = |their: usize| {
+            let Token { time, kind, .. } = self.theirs[their];
+            let latest = match last_paired {
+                _ if kind != Kind::Snapshot
+                    || (self.prior.last_twin.is_none() && Some(their) < first_paired) =>
+                {
+                    Time::MIN
+                }
+                Some(paired) if time <= self.theirs[paired].time + JITTER => last,
+                _ => self.latest_unless_we_stall(time),
+            };
+            first.max(time + self.prior.offset - self.prior.reach)..=latest
+        };
+        self.pair_rest(groups, owners, pairs, shared);
+    }
+
+    /// Pairs the equal diffs that come right after a pair in both runs, or right before one.
+    fn extend(&self, pairs: &mut [Option<usize>], forwards: bool) {
+        let diffs = |tokens: &[Token]| {
+            Vec::from_iter((0..tokens.len()).filter(|&index| tokens[index].kind != Kind::Snapshot))
+        };
+        let (ours, mut theirs, mut is_taken) =
+            (diffs(self.ours), diffs(self.theirs), self.taken(pairs));
+        let mut next = None;
+        if !forwards {
+            theirs.reverse();
+        } else if let Some(last_twin) = self.prior.last_twin {
+            next = ours.iter().position(|&our| self.ours[our].time >= last_twin);
+        }
+        for their in theirs {
+            let token = self.theirs[their];
+            let is_twin = |&our: &usize| {
+                let Token { time, value, .. } = self.ours[our];
+                let is_in_time = !forwards || time <= self.latest_unless_we_stall(token.time);
+                !is_taken[our]
+                    && value == token.value
+                    && is_in_time
+                    && self.is_in_reach(Pair { our, their })
+            };
+            pairs[their] = pairs[their]
+                .or_else(|| next.and_then(|rank| ours.get(rank).copied()).filter(is_twin));
+            next = pairs[their].and_then(|our| {
+                is_taken[our] = true;
+                self.ours[our].rank.checked_add_signed(if forwards { 1 } else { -1 })
+            });
+        }
+    }
+
+    /// For each of their tokens, the index of ours.
+    fn as_list(&self, pairs: &[Pair]) -> Vec<Option<usize>> {
+        let mut list = vec![None; self.theirs.len()];
+        for pair in pairs {
+            list[pair.their] = Some(pair.our);
+        }
+        list
+    }
+
+    /// For each of our tokens, whether it is paired.
+    fn taken(&self, pairs: &[Option<usize>]) -> Vec<bool> {
+        let mut is_taken = vec![false; self.ours.len()];
+        for &our in pairs.iter().flatten() {
+            is_taken[our] = true;
+        }
+        is_taken
+    }
+
+    /// In order of time.
+    fn with_prior_anchors(&self, pairs: &[Pair]) -> Vec<Anchor> {
+        let mut anchors: Vec<_> = pairs.iter().map(|&pair| self.anchor(pair)).collect();
+        anchors.extend_from_slice(self.prior.anchors);
+        anchors.sort_by_key(|anchor| anchor.their_time);
+        anchors
+    }
+
+    /// For each of their tokens, our messages that lie between the anchors of its own kind. The anchors
+    /// in its own message do not count, because a joined diff has all its bids before its asks.
     fn owners_allowed(&self, pairs: &[Option<usize>]) -> Vec<RangeInclusive<usize>> {
         let bounds = |order: &mut dyn Iterator<Item = usize>, outermost: usize| {
             let (mut latest, mut bounds) = ([outermost; Kind::ALL.len()], vec![0; pairs.len()]);
+            let (mut message, mut outside) = (usize::MAX, latest);
             for their in order {
-                let latest = &mut latest[self.theirs[their].kind as usize];
-                *latest = pairs[their].map_or(*latest, |our| self.ours[our].owner);
-                bounds[their] = *latest;
+                let Token { owner, kind, .. } = self.theirs[their];
+                if owner != message {
+                    (message, outside) = (owner, latest);
+                }
+                if let Some(our) = pairs[their] {
+                    latest[kind as usize] = self.ours[our].owner;
+                }
+                bounds[their] = outside[kind as usize];
             }
             bounds
         };
@@ -231,10 +371,7 @@ impl Runs<'_> {
         pairs: &mut [Option<usize>],
         times: impl Fn(usize) -> RangeInclusive<Time>,
     ) {
-        let mut is_taken = vec![false; self.ours.len()];
-        for &our in pairs.iter().flatten() {
-            is_taken[our] = true;
-        }
+        let is_taken = self.taken(pairs);
         for group in groups {
             let mut free = group.ours.iter().copied().filter(|&our| !is_taken[our]).peekable();
             for &their in group.theirs {
@@ -256,17 +393,30 @@ impl Runs<'_> {
         }
     }
 
-    /// Whether we have a token that they would have too, if this were the offset.
+    /// Small diffs recur, so two runs of different times have a few in common. They are told by the
+    /// many around them that neither has of the other's.
+    fn are_coincidences(&self, pairs: &[Option<usize>]) -> bool {
+        let extent = |tokens: &[Token], offset: Offset| {
+            let times = tokens.iter().map(|token| token.time + offset);
+            times.clone().fold(Time::MAX, Time::min)..=times.fold(Time::MIN, Time::max)
+        };
+        let (our_times, their_times) =
+            (extent(self.ours, -self.prior.offset), extent(self.theirs, self.prior.offset));
+        let ours = self.ours.iter().filter(|our| their_times.contains(&our.time)).count();
+        let theirs = self.theirs.iter().filter(|their| our_times.contains(&their.time)).count();
+        ours.min(theirs) > 2 * pairs.iter().flatten().count()
+    }
+
+    /// Whether we have many tokens that they would have too, if this were the offset.
     fn contradict(&self, pairs: &[Option<usize>], offset: Offset) -> bool {
-        let mut is_paired = vec![false; self.ours.len()];
-        for &our in pairs.iter().flatten() {
-            is_paired[our] = true;
-        }
+        let is_paired = self.taken(pairs);
         let (first, last) = (self.theirs[0].time, self.theirs[self.theirs.len() - 1].time);
         let shared = first + offset + JITTER..last + offset - JITTER;
-        self.ours
+        let unpaired = self
+            .ours
             .iter()
             .zip(is_paired)
-            .any(|(our, is_paired)| !is_paired && shared.contains(&our.time))
+            .filter(|(our, is_paired)| !is_paired && shared.contains(&our.time));
+        2 * unpaired.count() > pairs.iter().flatten().count()
     }
 }

@@ -10,16 +10,14 @@ use super::held::{Held, HeldMessage};
 use super::lag::Lag;
 use super::line_up::Twin;
 use super::output::{Addition, Output};
-use super::pairing::Prior;
+use super::pairing::{NEAR, Prior, REACH};
 use super::queue::{Incoming, Queue};
 use super::step::{Origin, RecordingId, Step};
-use super::verdict::{Case, Footing, LONGEST_WAIT, Rivalry, Verdict, unseen_within};
+use super::verdict::{Case, Footing, PATIENCE, Rivalry, Verdict, unseen_within};
 use crate::market::{Kind, Offset, Reason, Span, TICK, Time};
 
-/// How much later than another a link can be, and still be recognised.
-pub const LINK_REACH: Duration = Duration::from_secs(100);
-/// How far a segment's twins may lie from the offset that was measured for it.
-pub const SEGMENT_REACH: Duration = Duration::from_secs(40);
+/// Between the messages of a link that was far ahead when it took over. A late link needs room there.
+const SQUEEZED: Duration = Duration::from_micros(100);
 /// Snapshots that two servers send on one beat arrive closer together than this.
 const SAME_BEAT: Duration = Duration::from_millis(500);
 
@@ -71,14 +69,17 @@ pub struct Recording {
     /// Why no more messages will come.
     pub ended: Option<Reason>,
     pub last_arrival: Option<Time>,
+    /// Its messages from this time on wait, since they may yet be doubted.
+    pub undecided_from: Option<Time>,
     pub lag: Lag,
     footing: Footing,
     position: Option<Position>,
     twins: u64,
-    last_twin: Option<Time>,
+    last_twin: Option<Place>,
     last_stamp: Time,
     last_snapshot: Option<Time>,
     has_own_beat: bool,
+    was_among_strangers: bool,
     seen: Seen,
     output: Output,
 }
@@ -100,6 +101,8 @@ impl Recording {
             last_stamp: Time::MIN,
             last_snapshot: None,
             has_own_beat: false,
+            was_among_strangers: false,
+            undecided_from: None,
             seen: Seen::default(),
             output: Output::new(id, origin),
         }
@@ -130,8 +133,20 @@ impl Recording {
         rivalry: Rivalry,
         hurried: usize,
     ) -> bool {
-        let Some(comparison) = self.compare(&ledger.held) else { return false };
+        // A few messages could match by chance.
+        let may_be_late = self.position.is_none() && ledger.held.has_other_than(self.link());
+        let patience = if may_be_late { PATIENCE } else { rivalry.patience };
+        let waited = self.queue.first().map(|first| now.since(first.mark.time));
+        if self.footing == Footing::Searching && hurried == 0 && waited < Some(patience) {
+            return false;
+        }
+        let Some(mut comparison) = self.compare(&ledger.held) else { return false };
+        let (was_in_step, expected) = (self.is_in_step(), self.lag.expected);
         self.find_footing(&comparison);
+        // What has shown its place may not have been enough to find every twin.
+        if self.is_in_step() != was_in_step || self.lag.expected.distance(expected) > NEAR {
+            comparison = self.compare(&ledger.held).unwrap_or(comparison);
+        }
         let is_guessed = |twin: &&Option<Twin>| matches!(twin, Some(Twin::Guessed(_)));
         let guesses_from =
             self.queue.len() - comparison.twins.iter().rev().take_while(is_guessed).count();
@@ -140,23 +155,40 @@ impl Recording {
             let waited =
                 if count < hurried { Duration::MAX } else { now.since(incoming.mark.time) };
             // The segments of one archive go in step, so that coverage commits with its messages.
-            if self.link().is_none() && waited < LONGEST_WAIT {
+            if self.link().is_none() && waited < REACH {
+                break;
+            }
+            if count >= hurried
+                && self.undecided_from.is_some_and(|time| time <= incoming.mark.time)
+            {
                 break;
             }
             let ceiling = comparison.ceilings[count];
-            let time = self.time_for(incoming, comparison.twins[count], ceiling);
+            let time = self.time_for(
+                incoming,
+                comparison.twins[count],
+                ceiling,
+                comparison.twins_ahead[count],
+            );
             let case = Case {
-                kind: incoming.mark.kind(),
+                mark: &incoming.mark,
+                follows_an_addition: self
+                    .position
+                    .is_some_and(|last| last.verdict == Verdict::Missing),
                 twin: comparison.twins[count],
                 is_repeat: incoming.is_repeat,
                 waited,
                 time,
                 is_covered: self.is_covered_by_another(ledger, time),
                 footing: self.footing,
-                twin_before: self.last_twin,
+                twin_before: self.last_twin.map(|twin| twin.stamp),
                 twin_after: ceiling.map(|ceiling| ceiling.stamp),
                 guess_may_grow: count >= guesses_from && self.ended.is_none(),
                 has_own_beat: self.has_own_beat,
+                ends_as_a_stranger: self.was_among_strangers
+                    && self.footing == Footing::Searching
+                    && self.ended.is_some(),
+                link_runs_until: self.link().and(self.last_arrival),
                 unseen: &comparison.unseen,
                 rivalry,
             };
@@ -167,6 +199,34 @@ impl Recording {
                 }
                 verdict => verdict,
             };
+            self.was_among_strangers |= self.link().is_some() && case.is_among_strangers();
+            if std::env::var_os("TRACE").is_some() {
+                let ms = |t: Time| {
+                    t.millis()
+                        - 1772452800000
+                        - if self.link().is_some() {
+                            std::env::var("TRACE").unwrap().parse::<i64>().unwrap()
+                        } else {
+                            0
+                        }
+                };
+                eprintln!(
+                    "T now {} {:?} {:?} their {} at {} {:?} twin {:?} {:?} cov {} before {:?} after {:?} lag {} lead {}",
+                    ms(now),
+                    self.provenance,
+                    case.mark.kind(),
+                    ms(incoming.mark.time),
+                    ms(time),
+                    verdict,
+                    case.twin,
+                    self.footing,
+                    case.is_covered,
+                    case.twin_before.map(ms),
+                    case.twin_after.map(ms),
+                    self.lag.applied.millis(),
+                    rivalry.another_leads
+                );
+            } // TRACE
             let incoming = self.queue.pop().expect("it has a first message");
             leads |= self.carry_out(verdict, incoming, time, ceiling, &comparison, ledger);
             count += 1;
@@ -180,14 +240,22 @@ impl Recording {
         let theirs: Vec<_> = self.queue.iter().map(|incoming| &incoming.mark).collect();
         let (first, last) = (theirs.first()?.time, theirs.last()?.time);
         let reach = match self.provenance {
-            Provenance::Link(_) if !self.is_in_step() => LINK_REACH,
             Provenance::Segment(Timing::Unmeasured) => Duration::ZERO,
-            _ => SEGMENT_REACH,
+            _ => REACH,
         };
         let offset = self.lag.expected;
         let start = self.reached().unwrap_or(Time::MAX).min(first + offset);
-        let span = start - reach.max(SEGMENT_REACH)..last + offset + reach.max(SEGMENT_REACH);
-        let prior = Prior { offset, reach, continues: self.last_twin.is_some(), anchors: &[] };
+        let span = start - REACH..last + offset + REACH;
+        let added = self.position.filter(|last| last.verdict == Verdict::Missing && self.link().is_some());
+        let added = added.map(|last| last.placed.ours);
+        let prior = Prior {
+            offset,
+            unstalled: self.lag.unstalled(),
+            reach,
+            last_twin: added.or(self.last_twin.map(|twin| twin.time)),
+            
+            anchors: &[],
+        };
         Some(self.seen.compare(held, &span, self.link(), &theirs, &prior))
     }
 
@@ -204,18 +272,42 @@ impl Recording {
         }
     }
 
-    /// A message without a twin goes between its neighbours that have one.
-    fn time_for(&self, incoming: &Incoming, twin: Option<Twin>, ceiling: Option<Place>) -> Time {
-        let own = (incoming.mark.time + self.lag.applied).floor(TICK);
+    /// A message without a twin goes between its neighbours that have one. Where that squeezes
+    /// messages together they stay apart, so that a gap among them still has a length.
+    fn time_for(
+        &self,
+        incoming: &Incoming,
+        twin: Option<Twin>,
+        ceiling: Option<Place>,
+        twin_ahead: u32,
+    ) -> Time {
+        // A link that is ahead has what it fills in earlier than the recorded one would have.
+        let offset = if ceiling.is_some() {
+            self.lag.applied.max(self.lag.expected)
+        } else {
+            self.lag.applied
+        };
+        let own = (incoming.mark.time + offset).floor(TICK);
+        let reached = self.reached().unwrap_or(Time::MIN);
+        let apart = match reached.since(own) {
+            Duration::ZERO => own,
+            behind => reached + if behind > NEAR { SQUEEZED } else { TICK },
+        };
         let time = match (twin, ceiling) {
             (Some(Twin::Same(_) | Twin::Rebatched(_)), Some(ceiling)) => ceiling.time,
-            (_, Some(ceiling)) if own > ceiling.time => ceiling.time - TICK,
-            _ => own,
+            (_, Some(ceiling)) => apart.min(ceiling.time - TICK * twin_ahead.max(1)),
+            _ => apart,
         };
-        time.max(self.reached().unwrap_or(Time::MIN))
+        time.max(reached)
+    }
+
+    /// A message at the very time of the last has its effect just after it.
+    fn effective(&self, time: Time) -> Time {
+        time.max(self.reached().map_or(Time::MIN, Time::just_after))
     }
 
     fn is_covered_by_another(&self, ledger: &Ledger, time: Time) -> bool {
+        let time = self.effective(time);
         ledger.held.covered.contains(&time) && !self.own_time(ledger).contains(&time)
     }
 
@@ -241,6 +333,9 @@ impl Recording {
                 let twin = comparison.places[our];
                 let is_on_the_beat = twin.time.distance(their_time + self.lag.expected) < SAME_BEAT;
                 self.has_own_beat &= !(kind == Kind::Snapshot && is_on_the_beat);
+                if self.link().is_some() {
+                    self.lag.see_twin(twin.time.offset_from(their_time));
+                }
                 twin.stamp
             }
             Verdict::ProbablyHeld(our) => {
@@ -251,7 +346,7 @@ impl Recording {
                 let is_latest = ledger.held.last().is_none_or(|last| last.mark.time <= time);
                 if self.link().is_some() && is_latest && ceiling.is_none() {
                     self.lead_alone(kind, their_time);
-                    (time, leads) = (self.time_for(&incoming, None, None), true);
+                    (time, leads) = (self.time_for(&incoming, None, None, 0), true);
                 }
                 let stamp = self.stamp_for(&incoming, time, ceiling, &mut ledger.held);
                 addition = Some(Addition { stamp, is_restored: incoming.is_restored });
@@ -291,18 +386,19 @@ impl Recording {
         }
         self.claims.note(next.placed);
         self.position = Some(next);
-        if let Verdict::Held(_) = verdict {
-            (self.twins, self.last_twin) = (self.twins + 1, Some(stamp));
+        if let Verdict::Held(our) = verdict {
+            (self.twins, self.last_twin) = (self.twins + 1, Some(comparison.places[our]));
         }
         leads
     }
 
     /// With no other link to be measured against, the lag must not outlive its cause.
     fn lead_alone(&mut self, kind: Kind, time: Time) {
+        self.lag.lead(time);
         match (kind, self.last_snapshot) {
             (Kind::Snapshot, Some(last)) => self.lag.follow_beat(last, time),
-            (Kind::Ticker, _) => self.lag.set(Offset::ZERO),
-            _ => self.lag.set(self.lag.applied),
+            (Kind::Ticker, _) => self.lag.forget(time),
+            _ => {}
         }
     }
 
@@ -316,7 +412,9 @@ impl Recording {
         let own =
             incoming.stamp.filter(|&stamp| time == incoming.mark.time && held.stamper.take(stamp));
         let latest = held.last().filter(|last| ceiling.is_none() && last.mark.time <= time);
-        let after = [self.last_twin, latest.map(|last| last.stamp)].into_iter().flatten();
+        let after = [self.last_twin.map(|twin| twin.stamp), latest.map(|last| last.stamp)]
+            .into_iter()
+            .flatten();
         let after = after.fold(self.last_stamp, Time::max);
         let before = ceiling.map_or(Time::MAX, |ceiling| ceiling.stamp);
         self.last_stamp = own.unwrap_or_else(|| held.stamper.between(time, after, before));
@@ -342,18 +440,21 @@ impl Recording {
             self.output.lose_book();
             return false;
         }
-        !matches!(last.verdict, Verdict::ProbablyHeld(_))
+        match last.verdict {
+            Verdict::ProbablyHeld(_) => false,
+            _ if next.verdict == Verdict::Unplaced => self.has_own_beat,
+            Verdict::Unplaced => self.has_own_beat,
+            _ => true,
+        }
     }
 
     /// The time from a missing message to the next snapshot was covered by a book that lacks it.
     fn withdraw_lapse(&mut self, kind: Kind, at: Position, ledger: &mut Ledger) {
-        // Another recorder's snapshot leaves our book as good as it was.
-        let changes_the_book =
-            kind == Kind::Diff || (kind == Kind::Snapshot && self.link().is_some());
-        if !changes_the_book || !self.is_covered_by_another(ledger, at.placed.ours) {
+        if kind == Kind::Ticker || !self.is_covered_by_another(ledger, at.placed.ours) {
             return;
         }
-        let lapse = at.placed.ours..ledger.held.next_snapshot(at.stamp).unwrap_or(Time::MAX);
+        let lapse = self.effective(at.placed.ours)
+            ..ledger.held.next_snapshot(at.stamp).unwrap_or(Time::MAX);
         if !lapse.is_empty() {
             let kept = self.own_time(ledger).clone();
             ledger.steps.extend(self.output.take_steps());

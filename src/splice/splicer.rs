@@ -7,17 +7,13 @@ use std::time::Duration;
 
 use rangemap::RangeSet;
 
-use super::evidence::LONGEST_BEAT;
 use super::held::Held;
-use super::pairing::NEAR;
+use super::pairing::{NEAR, REACH};
 use super::queue::Incoming;
-use super::recording::{LINK_REACH, Ledger, Provenance, Recording};
+use super::recording::{Ledger, Provenance, Recording};
 use super::step::{Origin, RecordingId, Step};
-use super::verdict::{LONGEST_WAIT, Rivalry};
+use super::verdict::{PATIENCE, Rivalry};
 use crate::market::{Reason, Span, Time};
-
-/// How long a standby must have had a message before the leading link counts as lacking it.
-const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Splicer {
@@ -79,6 +75,12 @@ impl Splicer {
         }
         let steps = self.ledger.held.withdraw(&span, &kept, reason);
         self.ledger.steps.extend(steps);
+    }
+
+    /// Has a recording's messages wait from `time` on, until this is called again.
+    pub fn hold_back(&mut self, id: RecordingId, time: Option<Time>) {
+        let index = self.index(id);
+        self.recordings[index].undecided_from = time;
     }
 
     /// Ends a doubt that had no end.
@@ -150,9 +152,7 @@ impl Splicer {
                 if self.recordings.iter().any(comes_first) { PATIENCE } else { Duration::ZERO };
             return Rivalry { patience, another_leads: false };
         };
-        let another_leads = leader.last_arrival.is_some_and(|last| now < last + LONGEST_BEAT)
-            && !leader.claims.is_doubted(now)
-            && leader.lag.applied.size() < NEAR;
+        let another_leads = !leader.claims.is_doubted(now) && leader.lag.applied.size() < NEAR;
         Rivalry { patience: PATIENCE, another_leads }
     }
 
@@ -164,15 +164,15 @@ impl Splicer {
     /// Promises that none of `links` will add a message before the time that is returned.
     pub fn settle(&mut self, links: usize, now: Time) -> Time {
         // A link that connects now may be late, and its messages may have to wait.
-        let unknown = now - 2 * LONGEST_WAIT;
+        let unknown = now - REACH;
         let reach = |recording: &Recording| {
             let is_placed = recording.is_in_step() || Some(recording.id) == self.leader;
             recording.reached().filter(|_| is_placed).unwrap_or(unknown)
         };
         let open = self.recordings.iter().filter(|recording| recording.ended.is_none()).count();
         let reaches = self.recordings.iter().map(reach).chain((open < links).then_some(unknown));
-        let settled = reaches.min().unwrap_or(now).max(now - LINK_REACH);
-        self.ledger.held.settled = self.ledger.held.settled.max(settled);
+        let settled = reaches.min().unwrap_or(now).max(unknown);
+        self.ledger.held.settle(settled);
         self.ledger.held.settled
     }
 
@@ -183,7 +183,7 @@ impl Splicer {
         for spans in [&mut self.once_whole, &mut self.ledger.granted, &mut self.ledger.held.covered]
         {
             // A doubt reaches back to the last diff, which in a quiet market was long ago.
-            while let Some(old) = spans.first().filter(|old| old.end < time - LINK_REACH).cloned() {
+            while let Some(old) = spans.first().filter(|old| old.end < time - REACH).cloned() {
                 spans.remove(old);
             }
         }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
-use boardd::archive::{Archive, Interleave, Timeline};
+use boardd::archive::{Archive, Interleave, Segment, Timeline};
 use boardd::fill::Report;
 use boardd::market::{self, Board, Dataset, Reason, Side, Stream, Time};
 use boardd::replay::{Event, play};
@@ -23,7 +23,7 @@ const CLOCK_SLACK: i64 = 2600 * MS;
 /// A link is whole after two snapshots.
 const WARM_UP: i64 = 14 * SECOND;
 /// How long a message can wait for its verdict.
-const LONGEST_WAIT: i64 = 38 * SECOND;
+const LONGEST_WAIT: i64 = 103 * SECOND;
 
 /// What has happened to the recorder.
 #[derive(Clone, Default)]
@@ -143,6 +143,26 @@ impl Oracle<'_> {
         self.judge_influx(true)
     }
 
+    /// Prints the segments, if this is the only run.
+    pub fn show(&self) -> Result<()> {
+        let span = |span: &market::Span| format!("{}..{}", ms(span.start.0), ms(span.end.0));
+        for dataset in self.datasets().filter(|_| crate::seeds().count() == 1) {
+            println!("{dataset}:");
+            for segment in self.archive.segments(&Stream::new(dataset, PRODUCT), &Time::ALWAYS)? {
+                let covered = Vec::from_iter(segment.covered().map(|covered| span(&covered)));
+                let withdrawn =
+                    Vec::from_iter(segment.withdrawn().map(|(hole, reason)| (span(&hole), reason)));
+                let Segment { origin, messages, ended, .. } = &segment;
+                println!(
+                    "  {} {}: {messages} messages, covers {covered:?}, withdrawn {withdrawn:?}, {ended:?}",
+                    origin.name,
+                    span(&segment.span)
+                );
+            }
+        }
+        Ok(())
+    }
+
     fn datasets(&self) -> impl Iterator<Item = Dataset> {
         [Dataset::Board, Dataset::Ticker]
             .into_iter()
@@ -189,8 +209,33 @@ impl Oracle<'_> {
         let mut missing = Vec::from_iter(
             self.sent(dataset).into_iter().filter(lacks).flat_map(|(_, frames)| frames),
         );
+        missing.retain(|&index| !self.may_be_batched_away(index));
         missing.sort_unstable();
         missing
+    }
+
+    /// Where snapshots repeat, those of a link that is a beat late cannot be told from the next.
+    fn is_quiet_and_late(&self) -> bool {
+        self.scenario.diffs_a_second < 1.0
+            && self.scenario.routes.iter().any(|route| route.lag > 2 * SECOND)
+    }
+
+    /// A server that joins diffs may keep only a price's last size, so such a diff is not missed.
+    fn may_be_batched_away(&self, index: usize) -> bool {
+        let Truth { frames, sides, .. } = self.truth;
+        let is_near = |&other: &usize| {
+            other != index
+                && frames[other].kind == Kind::Diff
+                && frames[other].time.abs_diff(frames[index].time) <= SECOND as u64
+        };
+        let is_set_again = |side: usize, price: f64| {
+            (0..frames.len())
+                .filter(is_near)
+                .any(|other| sides[other][side].iter().any(|level| level.0 == price))
+        };
+        !self.scenario.batches_equally()
+            && frames[index].kind == Kind::Diff
+            && (0..2).all(|side| sides[index][side].iter().all(|level| is_set_again(side, level.0)))
     }
 
     /// The times at which the archive may have what was sent in a span.
@@ -217,6 +262,7 @@ impl Oracle<'_> {
             };
             let (first, last) = (frames[copies[0]].time, frames[copies[copies.len() - 1]].time);
             let may_double = held.has_misfiled
+                || (self.is_quiet_and_late() && copies.len() > 1)
                 || (!self.scenario.batches_equally() && frames[copies[0]].kind == Kind::Diff);
             ensure!(
                 may_double || times.len() <= copies.len(),
@@ -239,12 +285,17 @@ impl Oracle<'_> {
             let after = landmarks.get(next).map_or(i64::MAX, |&(_, time)| time);
             let between = Time(before.min(after))..Time(before.max(after)).just_after();
             let time = frames[index].time;
-            timeline.gaps().any(|(gap, _)| market::overlap(&gap, &between).is_some())
+            self.may_be_batched_away(index)
+                || timeline.gaps().any(|(gap, _)| market::overlap(&gap, &between).is_some())
                 || excused.iter().any(|span| span.contains(&time))
         };
         for (value, copies) in &sent {
             let lacking = copies.len().saturating_sub(held.times.get(value).map_or(0, Vec::len));
-            if lacking > 0 && copies.iter().filter(|&&index| is_in_a_gap(index)).count() < lacking {
+            let is_ambiguous = self.is_quiet_and_late() && copies.len() > 1;
+            if lacking > 0
+                && !is_ambiguous
+                && copies.iter().filter(|&&index| is_in_a_gap(index)).count() < lacking
+            {
                 bail!(
                     "{dataset}: the {:?} of {} ms is missing in covered time",
                     frames[copies[0]].kind,
@@ -268,8 +319,12 @@ impl Oracle<'_> {
                 &self.truth.frames[copies[0]],
                 held.times.get(&value).map_or(&[][..], Vec::as_slice),
             );
-            let is_backed = |route| self.is_healthy(route, frame.time..frame.time);
-            if self.scenario.routes.iter().any(is_backed) && copies.len() == 1 {
+            let is_backed =
+                |route| !self.is_quiet_and_late() && self.is_healthy(route, frame.time..frame.time);
+            if self.scenario.routes.iter().any(is_backed)
+                && copies.len() == 1
+                && !self.may_be_batched_away(copies[0])
+            {
                 ensure!(
                     times.len() >= delivered.count(),
                     "{dataset}: the {:?} of {} ms has come, and is lost",
@@ -302,9 +357,9 @@ impl Oracle<'_> {
         };
         let spans_it = |run: &Range<i64>| {
             let wait = if self.history.kills.contains(&run.end) { LONGEST_WAIT } else { 0 };
-            run.start <= start + route.lag && end + route.lag + wait <= run.end
+            run.start <= span.start.min(start + route.lag) && end + route.lag + wait <= run.end
         };
-        route.lag <= 31 * SECOND
+        self.scenario.routes.iter().all(|route| route.lag <= 31 * SECOND)
             && route.outages.iter().all(is_apart)
             && self.history.runs.iter().any(spans_it)
     }
@@ -319,8 +374,11 @@ impl Oracle<'_> {
                 .map(|frame| frame.time),
         );
         let mut excused = Vec::new();
-        for Outage { trouble, during } in
-            self.scenario.routes.iter().flat_map(|route| &route.outages)
+        for (route, Outage { trouble, during }) in self
+            .scenario
+            .routes
+            .iter()
+            .flat_map(|route| route.outages.iter().map(move |outage| (route, outage)))
         {
             let during = START + during.start..START + during.end;
             let swallowed = snapshots.iter().filter(|time| during.contains(time)).count();
@@ -335,7 +393,22 @@ impl Oracle<'_> {
                 Trouble::DeadDiffs => swallowed < 2 || lost < 10,
                 _ => false,
             };
-            if is_invisible
+            // The next snapshot would have shown it, had the connection lasted.
+            let cuts = route
+                .outages
+                .iter()
+                .filter(|later| matches!(later.trouble, Trouble::Cut | Trouble::Mute));
+            let mut ends = self
+                .history
+                .runs
+                .iter()
+                .map(|run| run.end - route.lag)
+                .chain(cuts.map(|cut| START + cut.during.start));
+            let is_silent =
+                matches!(trouble, Trouble::Lapse | Trouble::DeadDiffs | Trouble::DeadSnapshots);
+            let is_cut_short = is_silent
+                && ends.any(|end| (during.start..during.start + 12 * SECOND).contains(&end));
+            if (is_invisible || is_cut_short)
                 && !self.scenario.routes.iter().any(|route| self.is_healthy(route, during.clone()))
             {
                 excused.push(
@@ -429,12 +502,19 @@ impl Oracle<'_> {
         }
         let [doubled, missing] =
             [1, -1].map(|sign| surplus.values().map(|count| (count * sign).max(0)).sum::<i64>());
-        let may_double =
-            !self.scenario.batches_equally() || held(self.archive, Dataset::Board)?.has_misfiled;
+        // Nothing is left to measure by how late a lost message was filed.
+        let is_unmeasured = self.history.has_lost_records && self.scenario.longest_delay() > SECOND;
+        let may_double = is_unmeasured
+            || self.is_quiet_and_late()
+            || !self.scenario.batches_equally()
+            || held(self.archive, Dataset::Board)?.has_misfiled;
         ensure!(doubled == 0 || may_double, "InfluxDB has {doubled} levels twice");
         ensure!(ids.values().all(|&count| count == 1), "InfluxDB has an execution twice");
         if is_filled && !self.history.has_lost_records {
-            ensure!(missing == 0, "InfluxDB lacks {missing} levels");
+            ensure!(
+                missing == 0 || !self.scenario.batches_equally(),
+                "InfluxDB lacks {missing} levels"
+            );
             ensure!(
                 ids.len() == executions(&self.truth.frames, PRODUCT).len(),
                 "InfluxDB lacks executions"

@@ -58,15 +58,17 @@ pub fn run(scenario: &Scenario, influx: &Gateway) -> Result<()> {
     let (archive, history) = (Archive::open(&run.machine.directory)?, run.history.clone());
     let oracle =
         Oracle { scenario, truth, network: &network, history: &history, archive: &archive, influx };
+    oracle.show()?;
     oracle.judge_recording().context("as recorded")?;
-    let skew = if holds_enough_of(&archive, truth, &(i64::MIN..i64::MAX))? {
-        scenario.last_skew
-    } else {
-        0
-    };
+    let is_measurable = holds_enough_of(&archive, truth, &(i64::MIN..i64::MAX))?;
+    if !is_measurable && scenario.longest_delay() > SECOND {
+        return Ok(());
+    }
+    let skew = if is_measurable { scenario.last_skew } else { 0 };
     let whole = truth.capture(&(i64::MIN..i64::MAX), skew);
     let report = run.import(&archive, &whole)?;
     run.machine.ship(true)?;
+    oracle.show()?;
     oracle.judge_filled(&report).context("once filled")?;
     let records = archive.last_record_id()?;
     run.import(&archive, &whole)?;

@@ -144,7 +144,7 @@ impl Action {
             1 | 2 => Self::Kill { down },
             3 => Self::Reboot { down, clock_error: clock_error(random) },
             4 => Self::StepClock(clock_error(random)),
-            5 => Self::FalseDate(clock_error(random)),
+            5 => Self::FalseDate(clock_error(random) * 7 / 3),
             6 => Self::RestDown { length: 5 * down },
             7 => Self::ReadErrors { length: down, percent: random.choice([5, 30, 100]).unwrap() },
             8 | 9 => Self::FlipByte,
@@ -177,7 +177,7 @@ impl Scenario {
             actions.push((0, Action::RestDown { length: millis(random, 500..60_000) }));
         }
         if one_in(random, 6) {
-            actions.push((0, Action::FalseDate(-clock_error(random).abs())));
+            actions.push((0, Action::FalseDate(-clock_error(random).abs() * 7 / 3)));
         }
         actions.sort_by_key(|(time, _)| *time);
         Self {

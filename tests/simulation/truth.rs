@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use boardd_sim::oracle::{self, Book, Level};
 use boardd_sim::{Frame, Kind, Market, Profile, SECOND};
 
-use crate::scenario::{MS, Scenario};
+use crate::scenario::{MS, Outage, Scenario, Trouble};
 
 pub const PRODUCT: &str = "FX_BTC_JPY";
 /// Noon of a day that is long past.
@@ -55,10 +55,10 @@ impl Truth {
             );
         }
         frames.retain(|frame| frame.time > START - scenario.longest_delay() - 7000 * MS);
-        Self::of(frames)
+        Self::of(frames, scenario)
     }
 
-    fn of(frames: Vec<Frame>) -> Self {
+    fn of(frames: Vec<Frame>, scenario: &Scenario) -> Self {
         let sides =
             Vec::from_iter(frames.iter().map(|frame| {
                 if frame.is_board() { oracle::sides(frame) } else { Default::default() }
@@ -68,12 +68,38 @@ impl Truth {
             false => hash(frame.payload.as_bytes()),
         };
         let values = frames.iter().zip(&sides).map(value).collect();
-        let (mut book, mut books) = (Book::default(), HashMap::<_, Vec<_>>::new());
-        let mut board = frames.iter().zip(&sides).filter(|(frame, _)| frame.is_board()).peekable();
-        while let Some((frame, sides)) = board.next() {
-            book.take(frame.kind, sides);
-            let until = board.peek().map_or(i64::MAX, |(next, _)| next.time);
-            books.entry(levels_value(true, &book.levels())).or_default().push((frame.time, until));
+        let mut books = HashMap::<_, Vec<_>>::new();
+        // Some removals are never sent, so a link that misses a snapshot keeps those levels longer.
+        let misses_snapshots = |outages: &&[Outage]| {
+            outages.iter().any(|outage| outage.trouble == Trouble::DeadSnapshots)
+        };
+        for outages in scenario
+            .routes
+            .iter()
+            .map(|route| &route.outages[..])
+            .filter(misses_snapshots)
+            .chain([&[][..]])
+        {
+            let is_dead = |outage: &Outage, time| {
+                outage.trouble == Trouble::DeadSnapshots && outage.during.contains(&(time - START))
+            };
+            let is_sent = |frame: &Frame| {
+                frame.kind == Kind::Diff
+                    || (frame.is_board()
+                        && !outages.iter().any(|outage| is_dead(outage, frame.time)))
+            };
+            let (mut book, mut board) = (
+                Book::default(),
+                frames.iter().zip(&sides).filter(|(frame, _)| is_sent(frame)).peekable(),
+            );
+            while let Some((frame, sides)) = board.next() {
+                book.take(frame.kind, sides);
+                let until = board.peek().map_or(i64::MAX, |(next, _)| next.time);
+                books
+                    .entry(levels_value(true, &book.levels()))
+                    .or_default()
+                    .push((frame.time, until));
+            }
         }
         Self { frames, sides, values, books }
     }
