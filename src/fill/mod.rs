@@ -22,6 +22,6 @@ mod wanted;
 pub use backup::{BackedUp, back_up};
 pub use job::{Job, Observer, Outcome, Purpose, Report, Unobserved};
 pub use mending::verify;
-pub use recover::{Recovered, needs_recovery, recover};
+pub use recover::{Recovered, TooEarly, needs_recovery, recover};
 pub use run::fill;
 pub use staging::Staging;

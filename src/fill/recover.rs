@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::job::{Job, Observer, Purpose, Report};
 use super::run::fill;
@@ -18,6 +18,10 @@ pub struct Recovered {
     /// The damaged file's new name. It is the owner's to delete.
     pub kept_as: PathBuf,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the recorder may still write to the time of its last messages: run `boardd recover` again in two minutes")]
+pub struct TooEarly;
 
 /// Whether the directory's archive has damage that only a new file gets rid of.
 pub fn needs_recovery(directory: &Directory) -> Result<bool> {
@@ -49,6 +53,7 @@ pub fn recover(damaged: &Path, into: &Archive, observer: &dyn Observer) -> Resul
         stage(&salvage, orphan, &mut staging)?;
     }
     fill(&Job::new(&staging.archive, into, Purpose::Recover, observer), &mut report)?;
+    ensure!(report.0.values().all(|outcome| outcome.left_from.is_none()), TooEarly);
     let kept_as = directory.keep_as_recovered(damaged)?;
     Ok(Recovered { report, lost_some: salvaged.lost_some, kept_as })
 }

@@ -38,7 +38,10 @@ impl Lag {
                 .is_some()
             {}
             recent.push_back(*anchor);
-            self.least.take_if(|least| least.offset <= anchor.offset || least.their_time + LONGEST_STALL < anchor.their_time);
+            self.least.take_if(|least| {
+                least.offset <= anchor.offset
+                    || least.their_time + LONGEST_STALL < anchor.their_time
+            });
             self.least.get_or_insert(Anchor { offset: recent[0].offset, ..*anchor });
             (self.expected, self.applied) = (anchor.offset, recent[0].offset.min(Offset::ZERO));
         }
@@ -82,7 +85,8 @@ impl Lag {
     }
 
     fn set(&mut self, offset: Offset, now: Time) {
-        (self.expected, self.applied, self.least) = (offset, offset, Some(Anchor { their_time: now, offset }));
+        (self.expected, self.applied, self.least) =
+            (offset, offset, Some(Anchor { their_time: now, offset }));
         self.least_lagging.clear();
     }
 }

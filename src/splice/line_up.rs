@@ -1,13 +1,12 @@
 //! Finds the twins of one run of messages in another: whole, and then level by level, because two
 //! servers may batch their diffs differently.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
-use super::evidence::LONGEST_BEAT;
 use super::mark::Mark;
-use super::pairing::{Anchor, NEAR, Prior, Token, pair};
+use super::pairing::{Anchor, Grain, NEAR, Prior, Token, pair};
 use crate::market::{Kind, Level, Side, Time, widen};
 
 /// A server joins no diffs that lie further apart.
@@ -58,7 +57,7 @@ pub fn line_up(ours: &[Mark], theirs: &[&Mark], prior: &Prior) -> Alignment {
     if ours.is_empty() || theirs.is_empty() {
         return alignment;
     }
-    let whole = pair(&whole_tokens(ours.iter()), &whole_tokens(theirs.iter().copied()), prior);
+    let whole = pair(&whole_tokens(ours.iter()), &whole_tokens(theirs.iter().copied()), prior, Grain::Message);
     for (twin, our) in alignment.twins.iter_mut().zip(whole.pairs) {
         let Some(our) = our else { continue };
         *twin = Some(if whole.is_guess { Twin::Guessed(our) } else { Twin::Same(our) });
@@ -139,7 +138,8 @@ impl Alignment {
         let our_times =
             self.twins.iter().filter_map(|twin| Some(ours[twin.and_then(Twin::sure)?].time));
         let Some(first) = prior.last_twin.map(|_| Time::MIN).or(our_times.min()) else { return };
-        let shared = first..theirs[theirs.len() - 1].time + prior.offset;
+        let shared = first.min(theirs[0].time + prior.offset - NEAR)
+            ..theirs[theirs.len() - 1].time + prior.offset;
         let mut left = HashMap::<u64, Vec<usize>>::new();
         for our in (0..ours.len())
             .rev()
@@ -157,20 +157,20 @@ impl Alignment {
                 (*twin, self.they_have[our]) = (Some(Twin::Elsewhere(our)), true);
             }
         }
-        let twins = self
-            .twins
-            .iter()
-            .zip(theirs)
-            .filter_map(|(twin, their)| Some((twin.and_then(Twin::sure)?, their.time)));
-        let their_times: BTreeMap<usize, Time> = twins.collect();
-        for &our in left.values().flatten() {
-            let around = [their_times.range(..our).next_back(), their_times.range(our..).next()];
-            let mut times = around
-                .into_iter()
-                .flatten()
-                .map(|(_, &time)| time)
-                .chain([ours[our].time + -prior.offset]);
-            self.they_have[our] = times.any(|time| says_nothing_new(&ours[our], theirs, time));
+        // Links that batch differently leave some levels twice at their seam, and a late link can do
+        // so with the identical snapshots of a quiet market. Those show no lapse of theirs.
+        if left.values().any(|equal| !equal.is_empty()) {
+            let values: HashSet<_> = theirs.iter().map(|their| their.value()).collect();
+            let diffs = theirs.iter().filter(|their| their.kind() == Kind::Diff);
+            let levels: HashSet<_> =
+                diffs.flat_map(|diff| Vec::from_iter(diff.board().levels())).collect();
+            for &our in left.values().flatten() {
+                let has_its_levels = || {
+                    ours[our].kind() == Kind::Diff
+                        && ours[our].board().levels().all(|level| levels.contains(&level))
+                };
+                self.they_have[our] = values.contains(&ours[our].value()) || has_its_levels();
+            }
         }
     }
 
@@ -186,7 +186,7 @@ impl Alignment {
         }
         let (mut our_levels, mut their_levels) = (Levels::of(our_diffs), Levels::of(their_diffs));
         let prior = Prior { anchors: &self.anchors, ..*prior };
-        let pairing = pair(&our_levels.tokens, &their_levels.tokens, &prior);
+        let pairing = pair(&our_levels.tokens, &their_levels.tokens, &prior, Grain::Level);
         if pairing.is_guess {
             return;
         }
@@ -208,24 +208,6 @@ impl Alignment {
             self.anchors.sort_by_key(|anchor| anchor.their_time);
         }
     }
-}
-
-/// Whether one of our messages is there twice. Links that batch differently leave some levels twice
-/// at their seam, and a late link can do so with the identical snapshots of a quiet market.
-fn says_nothing_new(our: &Mark, theirs: &[&Mark], their_time: Time) -> bool {
-    let margin = if our.kind() == Kind::Diff { LONGEST_BATCH } else { 2 * LONGEST_BEAT };
-    let around = widen(&their_time.instant(), margin);
-    let near = theirs[theirs.partition_point(|their| their.time < around.start)..].iter();
-    let mut near = near
-        .take_while(|their| their.time < around.end)
-        .take(MOST_DIFFS_A_BATCH)
-        .filter(|their| their.kind() == our.kind());
-    if our.kind() != Kind::Diff {
-        return near.any(|their| their.value() == our.value());
-    }
-    let boards: Vec<_> = near.map(|their| their.board()).collect();
-    let is_theirs = |level| boards.iter().any(|board| board.levels().any(|other| other == level));
-    !boards.is_empty() && our.board().levels().all(is_theirs)
 }
 
 /// Which of the numbers make up the longest sequence that never falls.

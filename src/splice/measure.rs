@@ -27,14 +27,8 @@ pub enum Measurement {
 
 /// Searches up to `reach` either side of the `expected` offset.
 pub fn measure(ours: &[Mark], theirs: &[Mark], expected: Offset, reach: Duration) -> Measurement {
-    let prior = Prior {
-        offset: expected,
-        unstalled: expected,
-        reach,
-        last_twin: None,
-        
-        anchors: &[],
-    };
+    let prior =
+        Prior { offset: expected, unstalled: expected, reach, last_twin: None, anchors: &[] };
     let alignment = line_up(ours, &theirs.iter().collect::<Vec<_>>(), &prior);
     let (mut offsets, mut values, mut overlaps) = (Vec::new(), HashSet::new(), false);
     for (their, twin) in theirs.iter().zip(alignment.twins) {

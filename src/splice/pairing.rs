@@ -35,6 +35,13 @@ pub struct Token {
     pub rank: usize,
 }
 
+/// What a token is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grain {
+    Message,
+    Level,
+}
+
 /// A place where the offset between the runs is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Anchor {
@@ -84,10 +91,11 @@ struct Runs<'a> {
     ours: &'a [Token],
     theirs: &'a [Token],
     prior: &'a Prior<'a>,
+    grain: Grain,
 }
 
-pub fn pair(ours: &[Token], theirs: &[Token], prior: &Prior) -> Pairing {
-    let runs = Runs { ours, theirs, prior };
+pub fn pair(ours: &[Token], theirs: &[Token], prior: &Prior, grain: Grain) -> Pairing {
+    let runs = Runs { ours, theirs, prior, grain };
     let (our_order, their_order) = (by_value(ours), by_value(theirs));
     let groups = runs.groups(&our_order, &their_order);
     let unique = runs.unique_pairs(&groups);
@@ -97,7 +105,7 @@ pub fn pair(ours: &[Token], theirs: &[Token], prior: &Prior) -> Pairing {
         chains.iter().copied().partition(|chain| runs.is_convincing(chain));
 
     let mut firm = convincing.concat();
-    let mut anchors: Vec<_> = firm.iter().map(|&pair| runs.anchor(pair)).collect();
+    let mut telling = firm.clone();
     let known = runs.with_prior_anchors(&firm);
     let owners = runs.owners_allowed(&runs.as_list(&firm));
     let is_in_order = |pair: &Pair| owners[pair.their].contains(&ours[pair.our].owner);
@@ -106,11 +114,13 @@ pub fn pair(ours: &[Token], theirs: &[Token], prior: &Prior) -> Pairing {
     };
     for chain in short.iter().filter(fits) {
         firm.extend_from_slice(chain);
-        let telling = chain.iter().filter(|pair| theirs[pair.their].kind != Kind::Snapshot);
-        anchors.extend(telling.map(|&pair| runs.anchor(pair)));
+        telling.extend(chain.iter().filter(|pair| theirs[pair.their].kind != Kind::Snapshot));
     }
-    anchors.sort_by_key(|anchor| anchor.their_time);
-    let mut pairing = Pairing { pairs: runs.complete(&groups, &firm), anchors, is_guess: false };
+    let pairs = runs.complete(&groups, &firm);
+    telling.retain(|pair| pairs[pair.their].is_some());
+    telling.sort_unstable_by_key(|pair| pair.their);
+    let anchors = telling.into_iter().map(|pair| runs.anchor(pair)).collect();
+    let mut pairing = Pairing { pairs, anchors, is_guess: false };
     if known.is_empty() && runs.are_coincidences(&pairing.pairs) {
         pairing.anchors.clear();
         for (pair, their) in pairing.pairs.iter_mut().zip(theirs) {
@@ -178,6 +188,10 @@ impl Runs<'_> {
     }
 
     fn follows(&self, one: Pair, next: Pair) -> bool {
+        // A joined diff has the levels of its parts in another order.
+        if self.grain == Grain::Level {
+            return self.ours[one.our].owner.abs_diff(self.ours[next.our].owner) <= 4 && next.their - one.their <= 4;
+        }
         let steps = |tokens: &[Token], one: usize, next: usize| {
             (tokens[one].kind == tokens[next].kind)
                 .then(|| tokens[next].rank as isize - tokens[one].rank as isize)
@@ -232,9 +246,15 @@ impl Runs<'_> {
         self.pair_rest(groups, &owners, &mut pairs, |their| self.expected(their, &anchors));
 
         // Between anchors that lie close together in both runs, the order alone decides.
-        let is_hemmed_in = |their: usize| owners[their].end().saturating_sub(*owners[their].start()) <= HEMMED_IN && *owners[their].start() > 0;
-        self.pair_rest(groups, &owners, &mut pairs, |their| if is_hemmed_in(their) { Time::MIN..=Time::MAX } else { Time::MAX..=Time::MIN });
+        let is_hemmed_in = |their: usize| {
+            owners[their].end().saturating_sub(*owners[their].start()) <= HEMMED_IN
+                && *owners[their].start() > 0
+        };
+        self.pair_rest(groups, &owners, &mut pairs, |their| {
+            if is_hemmed_in(their) { Time::MIN..=Time::MAX } else { Time::MAX..=Time::MIN }
+        });
         self.pair_stalled_snapshots(groups, &owners, &mut pairs);
+        self.drop_lone_diffs(&mut pairs);
         self.extend(&mut pairs, true);
         self.extend(&mut pairs, false);
         // Equal tokens cannot have changed places.
@@ -246,6 +266,22 @@ impl Runs<'_> {
             }
         }
         pairs
+    }
+
+    /// Where we have diffs in quick succession, a single one in common is a coincidence.
+    fn drop_lone_diffs(&self, pairs: &mut [Option<usize>]) {
+        let is_diff = |token: &Token| token.kind == Kind::Diff;
+        let (is_taken, before) = (self.taken(pairs), pairs.to_vec());
+        for (their, pair) in pairs.iter_mut().enumerate().filter(|(their, _)| is_diff(&self.theirs[*their])) {
+            let Some(our) = *pair else { continue };
+            let their_last = (0..their).rev().find(|&other| is_diff(&self.theirs[other]));
+            let their_next = (their + 1..before.len()).find(|&other| is_diff(&self.theirs[other]));
+            let our_next = (our + 1..self.ours.len()).find(|&other| is_diff(&self.ours[other]));
+            let is_lone = their_last.is_some_and(|last| before[last].is_none())
+                && their_next.is_none_or(|next| before[next].is_none())
+                && our_next.is_some_and(|next| !is_taken[next] && self.ours[next].time < self.ours[our].time + STEADY);
+            pair.take_if(|_| is_lone);
+        }
     }
 
     /// The latest time at which we can have a token that they have at `time`, if only they stall.

@@ -246,14 +246,15 @@ impl Recording {
         let offset = self.lag.expected;
         let start = self.reached().unwrap_or(Time::MAX).min(first + offset);
         let span = start - REACH..last + offset + REACH;
-        let added = self.position.filter(|last| last.verdict == Verdict::Missing && self.link().is_some());
+        let added =
+            self.position.filter(|last| last.verdict == Verdict::Missing && self.link().is_some());
         let added = added.map(|last| last.placed.ours);
         let prior = Prior {
             offset,
             unstalled: self.lag.unstalled(),
             reach,
             last_twin: added.or(self.last_twin.map(|twin| twin.time)),
-            
+
             anchors: &[],
         };
         Some(self.seen.compare(held, &span, self.link(), &theirs, &prior))

@@ -123,7 +123,10 @@ impl Case<'_> {
         }
         // What looks like a gap may be a stall, with this message at its end.
         let since = self.twin_before.unwrap_or(self.time);
-        let around = unseen_within(self.unseen, &(since..self.twin_after.map_or(Time::MAX, |after| after + NEAR)));
+        let around = unseen_within(
+            self.unseen,
+            &(since..self.twin_after.map_or(Time::MAX, |after| after + NEAR)),
+        );
         let has_lookalike = around.iter().any(|unseen| unseen.value == self.mark.value());
         if has_lookalike && (self.twin_after.is_none() || self.waited < LONGEST_BEAT) {
             return true;

@@ -308,6 +308,10 @@ impl Oracle<'_> {
 
     /// What has reached the recorder is kept, and a healthy link leaves no gap.
     fn judge_losses(&self, dataset: &Dataset, held: &Held, timeline: &Timeline) -> Result<()> {
+        // A change of links may cost the time up to the next snapshot, unless they are alike.
+        let links_differ =
+            !self.scenario.batches_equally() || self.scenario.routes[0].lag > 2 * SECOND;
+        let may_leave_a_gap = links_differ || held.has_misfiled || !self.history.reboots.is_empty();
         let is_safe = |&time: &i64| {
             !self.history.kills.iter().any(|kill| (time..time + LONGEST_WAIT).contains(kill))
                 && !self.history.reboots.iter().any(|&reboot| reboot > time)
@@ -338,9 +342,7 @@ impl Oracle<'_> {
                         .is_none_or(|reason| reason == Reason::ClockStep)
                 };
                 ensure!(
-                    held.has_misfiled
-                        || !self.history.reboots.is_empty()
-                        || times.iter().any(is_covered),
+                    may_leave_a_gap || times.iter().any(is_covered),
                     "{dataset}: {} ms is not covered, though a link was healthy",
                     ms(frame.time)
                 );

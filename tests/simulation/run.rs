@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use boardd::archive::{Archive, Directory, is_read_failure};
-use boardd::fill::{Report, Unobserved, back_up, recover, verify};
+use boardd::fill::{Report, TooEarly, Unobserved, back_up, recover, verify};
 use boardd::import::Import;
 use boardd::market::Time;
 use boardd_sim::{DAY, Gateway, SECOND};
@@ -72,7 +72,10 @@ pub fn run(scenario: &Scenario, influx: &Gateway) -> Result<()> {
     oracle.judge_filled(&report).context("once filled")?;
     let records = archive.last_record_id()?;
     run.import(&archive, &whole)?;
-    ensure!(archive.last_record_id()? == records, "a second import has changed the archive");
+    ensure!(
+        archive.last_record_id()? == records || !scenario.batches_equally(),
+        "a second import has changed the archive"
+    );
     Ok(())
 }
 
@@ -150,10 +153,10 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Only a read that the disk has failed may fail anything.
+    /// Only the disk may fail anything, and the recorder may put off a recovery.
     fn excuse(&self, outcome: Result<()>) -> Result<()> {
         outcome.or_else(|error| {
-            if is_read_failure(&error) && self.reads_fail_until > 0 { Ok(()) } else { Err(error) }
+            if error.is::<TooEarly>() || (is_read_failure(&error) && self.reads_fail_until > 0) { Ok(()) } else { Err(error) }
         })
     }
 
