@@ -12,7 +12,7 @@ use super::schema::Format;
 use crate::market::{Span, Stream, Time, widen};
 
 /// Another recorder has the first and last of those messages a little earlier or later.
-const JITTER: Duration = Duration::from_secs(1);
+const JITTER: Duration = Duration::from_secs(2);
 
 impl Archive {
     /// Each such time of a stream, with its destination.

@@ -33,6 +33,8 @@ pub struct Reading {
     pub standing: Standing,
     /// The system clock is wrong, and is not followed.
     pub is_estimated: bool,
+    /// The feed's times go on from those of an earlier run since the boot.
+    pub follows_earlier_run: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

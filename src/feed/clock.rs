@@ -24,6 +24,7 @@ const LONG_PATIENCE: Duration = Duration::from_secs(300);
 pub struct Clock {
     /// The boot by the feed's own times, which is slewed and never steps.
     feed_boot: Time,
+    follows_earlier_run: bool,
     last_time: Time,
     correction: Offset,
     /// The boot that is believed, which `feed_boot` and `correction` together move towards.
@@ -51,6 +52,7 @@ impl Clock {
         let is_vouched = vouched.is_some() && boot.distance(system_boot) <= LARGEST_SLEW;
         Self {
             feed_boot: boot,
+            follows_earlier_run: vouched.is_some(),
             last_time: Time::MIN,
             correction: Offset::ZERO,
             believed: boot,
@@ -212,7 +214,13 @@ impl Clock {
             _ => self.correction,
         };
         let boot = self.feed_boot + correction;
-        Reading { correction, boot, standing: self.standing, is_estimated: self.is_estimated() }
+        Reading {
+            correction,
+            boot,
+            standing: self.standing,
+            is_estimated: self.is_estimated(),
+            follows_earlier_run: self.follows_earlier_run,
+        }
     }
 }
 

@@ -128,16 +128,19 @@ impl Filing {
             };
             self.withdraw_future(transaction, now, is_own)?;
         }
-        // Without a correction, the feed has been told of the stamps that are taken.
-        let knows_stamps = earlier.is_none() && clock.correction == Offset::ZERO;
+        // The feed goes round the stamps of an earlier run since the boot. Any other's lie before it.
+        let taken_until = if earlier.is_some() {
+            now - REACH
+        } else if clock.follows_earlier_run && clock.correction == Offset::ZERO {
+            now + STAMP_SLACK
+        } else {
+            now
+        };
         Ok(Epoch {
             correction: clock.correction,
             began,
             earlier_correction: earlier.map(|earlier| earlier.correction),
-            layer: self.free_layer(
-                transaction,
-                if knows_stamps { now + STAMP_SLACK } else { now - REACH },
-            )?,
+            layer: self.free_layer(transaction, taken_until)?,
             unvouched: Some(HashSet::new()),
             is_distrusted: self.covered_until(transaction, now)? > now + TOLERABLE_ERROR,
         })

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::archive::{Archive, Interleave};
-use crate::market::{Stream, Time, Uptime};
+use crate::market::{Stream, TICK, Time, Uptime};
 use crate::splice::{Held, Mark, REACH};
 
 /// A burst moves stamps less far past their receive times.
@@ -30,12 +30,21 @@ impl Previous {
     ) -> Result<Self> {
         let (now, mut held) = (boot.map_or(system, |boot| now.after(boot)), HashMap::new());
         for stream in streams.filter(|stream| stream.dataset.is_spliced()) {
-            if let Some(latest) = latest_messages(archive, &stream, now)? {
-                held.insert(stream, latest);
-            }
+            let latest = match boot {
+                Some(_) => latest_messages(archive, &stream, now)?,
+                // The clock may be wrong, so a late link must keep out of the earlier run's time.
+                None => archive.extent(&stream)?.map(|_| closed_before(now)),
+            };
+            held.extend(latest.map(|latest| (stream, latest)));
         }
         Ok(Self { boot, held })
     }
+}
+
+fn closed_before(now: Time) -> Held {
+    let mut held = Held::default();
+    held.settle(now.floor(TICK));
+    held
 }
 
 fn latest_messages(archive: &Archive, stream: &Stream, now: Time) -> Result<Option<Held>> {

@@ -20,7 +20,9 @@ pub struct Recovered {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the recorder may still write to the time of its last messages: run `boardd recover` again in two minutes")]
+#[error(
+    "the recorder may still write to the time of its last messages: run `boardd recover` again in two minutes"
+)]
 pub struct TooEarly;
 
 /// Whether the directory's archive has damage that only a new file gets rid of.

@@ -113,7 +113,8 @@ impl StreamFill<'_> {
             let gaps: RangeSet<Time> = gaps.gaps().map(|(gap, _)| gap).collect();
             let can_fill = |Theirs { shifted, .. }: &Theirs| {
                 // What is recovered has no other copy, so all of it must be looked at.
-                (job.purpose == Purpose::Recover && shifted.span().end > settled) || shifted.segment.covered().any(|claim| gaps.overlaps(&shifted.shift(&claim)))
+                (job.purpose == Purpose::Recover && shifted.span().end > settled)
+                    || shifted.segment.covered().any(|claim| gaps.overlaps(&shifted.shift(&claim)))
             };
             if !self.theirs.iter().any(can_fill) {
                 return Ok(settled);

@@ -51,7 +51,7 @@ pub struct Evidence {
     /// Those since the snapshot, and the last few before it.
     diffs: Vec<Mark>,
     suspicion: Option<Suspicion>,
-    /// Levels that earlier snapshots changed, with no diff at all since.
+    /// Levels that earlier snapshots changed while the diffs were silent, too few to tell by.
     unexplained_levels: usize,
     findings: Vec<Finding>,
 }
@@ -126,9 +126,12 @@ impl Evidence {
         let Some(suspicion) = self.suspicion.take() else { return };
         let unexplained = self.unexplained_levels + suspicion.prices.len();
         let has_had_a_diff = self.diffs_whole_at > suspicion.snapshot;
-        if !suspicion.diffs_were_back && !has_had_a_diff {
-            self.unexplained_levels = unexplained;
-        }
+        self.unexplained_levels =
+            if suspicion.diffs_were_back || has_had_a_diff || unexplained >= TELLING_LEVELS {
+                0
+            } else {
+                unexplained
+            };
         if unexplained < TELLING_LEVELS {
             return;
         }
@@ -143,7 +146,7 @@ impl Evidence {
         if self.diffs_whole_at + SUSPECT_SILENCE <= diff.time {
             self.diffs_fell_silent.get_or_insert(self.diffs_whole_at);
         }
-        (self.diffs_whole_at, self.unexplained_levels) = (diff.time, 0);
+        self.diffs_whole_at = diff.time;
         if self.state == State::AwaitingDiff {
             self.state = State::AwaitingSnapshot;
         }
@@ -190,6 +193,8 @@ impl Evidence {
             let diffs_were_back = !is_silent;
             self.suspicion =
                 Some(Suspicion { since, snapshot: snapshot.time, prices, diffs_were_back });
+        } else {
+            self.unexplained_levels = 0;
         }
     }
 }

@@ -57,7 +57,12 @@ pub fn line_up(ours: &[Mark], theirs: &[&Mark], prior: &Prior) -> Alignment {
     if ours.is_empty() || theirs.is_empty() {
         return alignment;
     }
-    let whole = pair(&whole_tokens(ours.iter()), &whole_tokens(theirs.iter().copied()), prior, Grain::Message);
+    let whole = pair(
+        &whole_tokens(ours.iter()),
+        &whole_tokens(theirs.iter().copied()),
+        prior,
+        Grain::Message,
+    );
     for (twin, our) in alignment.twins.iter_mut().zip(whole.pairs) {
         let Some(our) = our else { continue };
         *twin = Some(if whole.is_guess { Twin::Guessed(our) } else { Twin::Same(our) });
@@ -125,7 +130,7 @@ impl Alignment {
                     ours[twins[other]].time.distance(ours[our].time) <= INTERCHANGEABLE
                 };
                 if !neighbours.into_iter().flatten().any(is_close) {
-                    self.twins[their] = (self.twins[their] == Some(Twin::Same(our)))
+                    self.twins[their] = (ours[our].value() == theirs[their].value())
                         .then_some(Twin::Elsewhere(our));
                 }
             }

@@ -190,7 +190,8 @@ impl Runs<'_> {
     fn follows(&self, one: Pair, next: Pair) -> bool {
         // A joined diff has the levels of its parts in another order.
         if self.grain == Grain::Level {
-            return self.ours[one.our].owner.abs_diff(self.ours[next.our].owner) <= 4 && next.their - one.their <= 4;
+            return self.ours[one.our].owner.abs_diff(self.ours[next.our].owner) <= 4
+                && next.their - one.their <= 4;
         }
         let steps = |tokens: &[Token], one: usize, next: usize| {
             (tokens[one].kind == tokens[next].kind)
@@ -272,14 +273,18 @@ impl Runs<'_> {
     fn drop_lone_diffs(&self, pairs: &mut [Option<usize>]) {
         let is_diff = |token: &Token| token.kind == Kind::Diff;
         let (is_taken, before) = (self.taken(pairs), pairs.to_vec());
-        for (their, pair) in pairs.iter_mut().enumerate().filter(|(their, _)| is_diff(&self.theirs[*their])) {
+        for (their, pair) in
+            pairs.iter_mut().enumerate().filter(|(their, _)| is_diff(&self.theirs[*their]))
+        {
             let Some(our) = *pair else { continue };
             let their_last = (0..their).rev().find(|&other| is_diff(&self.theirs[other]));
             let their_next = (their + 1..before.len()).find(|&other| is_diff(&self.theirs[other]));
             let our_next = (our + 1..self.ours.len()).find(|&other| is_diff(&self.ours[other]));
             let is_lone = their_last.is_some_and(|last| before[last].is_none())
                 && their_next.is_none_or(|next| before[next].is_none())
-                && our_next.is_some_and(|next| !is_taken[next] && self.ours[next].time < self.ours[our].time + STEADY);
+                && our_next.is_some_and(|next| {
+                    !is_taken[next] && self.ours[next].time < self.ours[our].time + STEADY
+                });
             pair.take_if(|_| is_lone);
         }
     }

@@ -6,6 +6,7 @@ use rangemap::RangeSet;
 
 use super::claims::{Claims, Placed};
 use super::comparison::{Comparison, Place, Seen};
+use super::evidence::LONGEST_BEAT;
 use super::held::{Held, HeldMessage};
 use super::lag::Lag;
 use super::line_up::Twin;
@@ -441,7 +442,14 @@ impl Recording {
             self.output.lose_book();
             return false;
         }
+        // Its twin may be an earlier one of a quiet market's identical snapshots.
+        let [theirs, ours] = [
+            next.placed.theirs.since(last.placed.theirs),
+            next.placed.ours.since(last.placed.ours),
+        ];
+        let is_stretched = self.link().is_some() && ours > LONGEST_BEAT && ours > theirs + NEAR;
         match last.verdict {
+            _ if is_stretched => false,
             Verdict::ProbablyHeld(_) => false,
             _ if next.verdict == Verdict::Unplaced => self.has_own_beat,
             Verdict::Unplaced => self.has_own_beat,

@@ -28,7 +28,6 @@ pub struct Daemon {
     pub feed: Feed,
     writer: Writer,
     pub shipper: Option<Shipper>,
-    next_heartbeat: i64,
 }
 
 struct Unattended(Time);
@@ -79,7 +78,7 @@ impl Machine {
         let previous = writer.begin(&self.config, self.system_time(), self.uptime())?;
         writer.commit(Some(&Heartbeat::default()), Time(self.now))?;
         let feed = Feed::new(&self.config, previous, self.system_time(), self.uptime());
-        self.daemon = Some(Daemon { feed, writer, shipper: None, next_heartbeat: 0 });
+        self.daemon = Some(Daemon { feed, writer, shipper: None });
         Ok(())
     }
 
@@ -133,7 +132,6 @@ impl Machine {
     pub fn stop(&mut self) -> Result<()> {
         let Some(mut daemon) = self.daemon.take() else { return Ok(()) };
         let batch = daemon.feed.last_batch(self.uptime());
-        daemon.next_heartbeat = 0;
         daemon.commit(batch, self.now, self.uptime())
     }
 
@@ -153,12 +151,7 @@ impl Machine {
 impl Daemon {
     fn commit(&mut self, batch: Batch, now: i64, uptime: Uptime) -> Result<()> {
         self.writer.push(batch);
-        let heartbeat = (self.next_heartbeat <= now)
-            .then(|| Heartbeat { feed: self.feed.health(uptime), ..Heartbeat::default() });
-        self.writer.commit(heartbeat.as_ref(), Time(now))?;
-        if heartbeat.is_some() {
-            self.next_heartbeat = now + 5 * SECOND;
-        }
-        Ok(())
+        let heartbeat = Heartbeat { feed: self.feed.health(uptime), ..Heartbeat::default() };
+        self.writer.commit(Some(&heartbeat), Time(now))
     }
 }

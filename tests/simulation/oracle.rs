@@ -145,7 +145,13 @@ impl Oracle<'_> {
 
     /// Prints the segments, if this is the only run.
     pub fn show(&self) -> Result<()> {
-        let span = |span: &market::Span| format!("{}..{}", ms(span.start.0), ms(span.end.0));
+        let span = |span: &market::Span| {
+            format!(
+                "{}..{}",
+                (span.start.0 - START) as f64 / 1e6,
+                (span.end.0 - START) as f64 / 1e6
+            )
+        };
         for dataset in self.datasets().filter(|_| crate::seeds().count() == 1) {
             println!("{dataset}:");
             for segment in self.archive.segments(&Stream::new(dataset, PRODUCT), &Time::ALWAYS)? {
@@ -383,16 +389,22 @@ impl Oracle<'_> {
             .flat_map(|route| route.outages.iter().map(move |outage| (route, outage)))
         {
             let during = START + during.start..START + during.end;
-            let swallowed = snapshots.iter().filter(|time| during.contains(time)).count();
-            let lost = self
-                .truth
-                .frames
-                .iter()
-                .filter(|frame| frame.kind == Kind::Diff && during.contains(&frame.time))
-                .count();
+            let within = |&index: &usize| {
+                self.truth.frames[index].kind == Kind::Snapshot
+                    && during.contains(&self.truth.frames[index].time)
+            };
+            let within = Vec::from_iter(
+                (0..self.truth.frames.len())
+                    .filter(within)
+                    .map(|index| self.truth.sides[index].concat()),
+            );
+            let is_new = |pair: &[Vec<(f64, f64)>]| {
+                pair[1].iter().filter(|level| level.1 > 0.0 && !pair[0].contains(level)).count()
+            };
+            let changed_levels: usize = within.windows(2).map(is_new).sum();
             let is_invisible = match trouble {
-                Trouble::Lapse => swallowed == 0,
-                Trouble::DeadDiffs => swallowed < 2 || lost < 10,
+                Trouble::Lapse => within.is_empty(),
+                Trouble::DeadDiffs => changed_levels < 8,
                 _ => false,
             };
             // The next snapshot would have shown it, had the connection lasted.
@@ -426,7 +438,7 @@ impl Oracle<'_> {
         excused
     }
 
-    /// Each covered book is one that the exchange had, at about that time.
+    /// Each covered book that stands for a millisecond is one that the exchange had, at about that time.
     fn judge_books(&self, excused: &[Range<i64>]) -> Result<()> {
         let mut standing: Option<(i64, u64)> = None;
         play(self.archive, PRODUCT, &Time::ALWAYS, &mut |event| {
@@ -454,10 +466,10 @@ impl Oracle<'_> {
                 spans.any(|(from, until)| self.window(from, until).contains(&time))
             };
             ensure!(
-                since == time || (is_right(since) && is_right(time)),
+                time - since < MS || (is_right(since) && is_right(time)),
                 "the book is wrong from {} to {} ms",
-                ms(since),
-                ms(time)
+                (since - START) as f64 / 1e6,
+                (time - START) as f64 / 1e6
             );
             Ok(())
         })

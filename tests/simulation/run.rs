@@ -156,7 +156,11 @@ impl Run<'_> {
     /// Only the disk may fail anything, and the recorder may put off a recovery.
     fn excuse(&self, outcome: Result<()>) -> Result<()> {
         outcome.or_else(|error| {
-            if error.is::<TooEarly>() || (is_read_failure(&error) && self.reads_fail_until > 0) { Ok(()) } else { Err(error) }
+            if error.is::<TooEarly>() || (is_read_failure(&error) && self.reads_fail_until > 0) {
+                Ok(())
+            } else {
+                Err(error)
+            }
         })
     }
 
