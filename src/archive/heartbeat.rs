@@ -41,7 +41,7 @@ pub struct Heartbeat {
 pub struct Progress {
     /// For each stream, the time before which the recorder will add nothing more.
     settled: BTreeMap<String, Time>,
-    /// Once the clock is vouched for.
+    /// Once messages have been filed.
     pub boot: Option<Boot>,
 }
 
@@ -51,6 +51,7 @@ pub struct Boot {
     /// The kernel's name for this boot.
     pub id: String,
     pub time: Time,
+    pub is_vouched: bool,
 }
 
 impl Progress {

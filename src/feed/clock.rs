@@ -10,6 +10,7 @@ use log::{info, warn};
 
 use super::batch::{Reading, Standing};
 use super::statements::Statements;
+use crate::archive::heartbeat::Boot;
 use crate::http::ServerTime;
 use crate::market::{Offset, TICK, Time, Uptime, brief_duration};
 
@@ -45,14 +46,15 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// `vouched` is the boot that an earlier run since then had settled on.
-    pub fn new(vouched: Option<Time>, system: Time, now: Uptime) -> Self {
+    /// `earlier` is the boot by which an earlier run since then has filed its messages.
+    pub fn new(earlier: Option<&Boot>, system: Time, now: Uptime) -> Self {
         let system_boot = now.boot_if(system);
-        let boot = vouched.unwrap_or(system_boot);
+        let boot = earlier.map_or(system_boot, |boot| boot.time);
+        let vouched = earlier.filter(|boot| boot.is_vouched).map(|boot| boot.time);
         let is_vouched = vouched.is_some() && boot.distance(system_boot) <= LARGEST_SLEW;
         Self {
             feed_boot: boot,
-            follows_earlier_run: vouched.is_some(),
+            follows_earlier_run: earlier.is_some(),
             last_time: Time::MIN,
             correction: Offset::ZERO,
             believed: boot,

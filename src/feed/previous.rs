@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::archive::heartbeat::Boot;
 use crate::archive::{Archive, Interleave};
 use crate::market::{Stream, TICK, Time, Uptime};
 use crate::splice::{Held, Mark, REACH};
@@ -14,8 +15,8 @@ pub const STAMP_SLACK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Previous {
-    /// When the machine booted, if a run since then has had that vouched for.
-    pub(super) boot: Option<Time>,
+    /// When the machine booted, by a run since then.
+    pub(super) boot: Option<Boot>,
     /// The latest messages, which a late link may bring again.
     pub(super) held: HashMap<Stream, Held>,
 }
@@ -24,11 +25,12 @@ impl Previous {
     pub(super) fn read(
         archive: &Archive,
         streams: impl Iterator<Item = Stream>,
-        boot: Option<Time>,
+        boot: Option<Boot>,
         system: Time,
         now: Uptime,
     ) -> Result<Self> {
-        let (now, mut held) = (boot.map_or(system, |boot| now.after(boot)), HashMap::new());
+        let (now, mut held) =
+            (boot.as_ref().map_or(system, |boot| now.after(boot.time)), HashMap::new());
         for stream in streams.filter(|stream| stream.dataset.is_spliced()) {
             let latest = match boot {
                 Some(_) => latest_messages(archive, &stream, now)?,

@@ -49,7 +49,7 @@ pub struct QueueState {
 impl Feed {
     pub fn new(config: &Config, mut previous: Previous, system: Time, now: Uptime) -> Self {
         let (names, mut clock) =
-            (config.bitflyer.link_names(), Clock::new(previous.boot, system, now));
+            (config.bitflyer.link_names(), Clock::new(previous.boot.as_ref(), system, now));
         let time = clock.time(now);
         let product =
             |product| ProductFeed::new(product, &config.channels, names.len(), &mut previous, time);

@@ -34,7 +34,7 @@ impl Untimed {
     /// `waiting` begins with the batches that it was given before.
     pub fn save(&mut self, waiting: &[Batch]) -> Result<()> {
         if self.saved < waiting.len() {
-            let boot = Boot { id: self.boot_id.clone(), time: self.guess.boot };
+            let boot = Boot { id: self.boot_id.clone(), time: self.guess.boot, is_vouched: false };
             let (archive, new) = (Archive::open(&self.directory)?, &waiting[self.saved..]);
             self.filings.commit(&archive, new, Some(&self.guess), |transaction| {
                 transaction.put_note(BOOT, &boot)

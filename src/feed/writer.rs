@@ -72,7 +72,7 @@ impl Writer {
                     .progress
                     .settle(&stream, boot.map_or(system, |boot| now.after(boot)) - REACH);
             }
-            Previous::read(archive, config.recorded(), boot, system, now)
+            Previous::read(archive, config.recorded(), writer.progress.boot.clone(), system, now)
         })
     }
 
@@ -209,7 +209,7 @@ impl Writer {
         if let Some(segment) = self.unmerged.pop() {
             return archive.merge(&segment).map(|()| true);
         }
-        if let Some(boot) = &self.progress.boot
+        if let Some(boot) = self.progress.boot.as_ref().filter(|boot| boot.is_vouched)
             && let Some(left) = self.left_untimed.pop()
         {
             // The fill goes by the heartbeat.
@@ -233,5 +233,5 @@ fn note_progress(progress: &mut Progress, batch: &Batch, boot_id: &str) {
         }
     }
     let is_vouched = batch.clock.standing == Standing::Vouched;
-    progress.boot = is_vouched.then(|| Boot { id: boot_id.into(), time: batch.clock.boot });
+    progress.boot = Some(Boot { id: boot_id.into(), time: batch.clock.boot, is_vouched });
 }

@@ -54,6 +54,7 @@ impl Seen {
         held: &Held,
         span: &Span,
         link: Option<usize>,
+        began: Time,
         theirs: &[&Mark],
         prior: &Prior,
     ) -> Comparison {
@@ -72,7 +73,7 @@ impl Seen {
         }
         let mut alignment = line_up(&ours, theirs, prior);
         if link.is_none() {
-            alignment.add_strays(&ours, theirs, prior);
+            alignment.add_strays(&ours, theirs, prior, began);
         }
         let unseen = (0..ours.len()).filter(|&our| !alignment.they_have[our] && !was_seen[our]);
         let unseen = unseen.map(|our| Unseen {

@@ -74,6 +74,11 @@ impl Held {
         self.messages.back()
     }
 
+    /// The time of the last message that came over a link.
+    pub(super) fn last_over(&self, link: usize) -> Option<Time> {
+        Some(self.messages.iter().rfind(|message| message.link == Some(link))?.mark.time)
+    }
+
     pub(super) fn has_other_than(&self, link: Option<usize>) -> bool {
         self.messages.iter().any(|message| message.link != link)
     }

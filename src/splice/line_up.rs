@@ -13,7 +13,9 @@ use crate::market::{Kind, Level, Side, Time, widen};
 pub const LONGEST_BATCH: Duration = Duration::from_secs(1);
 /// Equal diffs that come this close together can be paired in either order.
 const INTERCHANGEABLE: Duration = Duration::from_millis(500);
-/// Keeps the search among them linear in a burst.
+/// About four levels. In real captures one diff in twenty of a single level recurs, and none of three.
+const DISTINCTIVE_BYTES: usize = 24;
+/// Keeps a search for a neighbour linear in a burst.
 const MOST_DIFFS_A_BATCH: usize = 64;
 
 /// Our message that holds what one of theirs says, by its index.
@@ -82,7 +84,14 @@ fn whole_tokens<'a>(marks: impl Iterator<Item = &'a Mark>) -> Vec<Token> {
     let token = |(owner, mark): (usize, &Mark)| {
         let count = &mut counts[mark.kind() as usize];
         *count += 1;
-        Token { time: mark.time, kind: mark.kind(), value: mark.value(), owner, rank: *count - 1 }
+        Token {
+            time: mark.time,
+            kind: mark.kind(),
+            value: mark.value(),
+            is_distinctive: mark.kind() == Kind::Ticker || (mark.kind() == Kind::Diff && mark.message.body.len() >= DISTINCTIVE_BYTES),
+            owner,
+            rank: *count - 1,
+        }
     };
     marks.enumerate().map(token).collect()
 }
@@ -138,13 +147,13 @@ impl Alignment {
     }
 
     /// Pairs what is left over on both sides, in whatever order. Only for a recording that is read
-    /// far ahead, so that we would have no such messages unless they were these.
-    pub fn add_strays(&mut self, ours: &[Mark], theirs: &[&Mark], prior: &Prior) {
+    /// far ahead, so that we would have no such messages unless they were these. It `began` on its own clock.
+    pub fn add_strays(&mut self, ours: &[Mark], theirs: &[&Mark], prior: &Prior, began: Time) {
         let our_times =
             self.twins.iter().filter_map(|twin| Some(ours[twin.and_then(Twin::sure)?].time));
-        let Some(first) = prior.last_twin.map(|_| Time::MIN).or(our_times.min()) else { return };
-        let shared = first.min(theirs[0].time + prior.offset - NEAR)
-            ..theirs[theirs.len() - 1].time + prior.offset;
+        let Some(first) = our_times.chain(prior.last_twin).min() else { return };
+        let shared =
+            first.min(began + prior.offset - NEAR)..theirs[theirs.len() - 1].time + prior.offset;
         let mut left = HashMap::<u64, Vec<usize>>::new();
         for our in (0..ours.len())
             .rev()
@@ -258,6 +267,7 @@ impl Levels {
                     time: mark.time,
                     kind: Kind::Diff,
                     value,
+                    is_distinctive: false,
                     owner,
                     rank: all.levels.len(),
                 });

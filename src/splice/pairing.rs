@@ -28,6 +28,8 @@ pub struct Token {
     pub time: Time,
     pub kind: Kind,
     pub value: u64,
+    /// It cannot be equal to another by chance.
+    pub is_distinctive: bool,
     /// The index of its message.
     pub owner: usize,
     /// How many tokens of its kind come before it. Two connections need not interleave their
@@ -109,9 +111,7 @@ pub fn pair(ours: &[Token], theirs: &[Token], prior: &Prior, grain: Grain) -> Pa
     let known = runs.with_prior_anchors(&firm);
     let owners = runs.owners_allowed(&runs.as_list(&firm));
     let is_in_order = |pair: &Pair| owners[pair.their].contains(&ours[pair.our].owner);
-    let fits = |chain: &&&[Pair]| {
-        chain.iter().all(is_in_order) && chain.iter().any(|&pair| runs.is_near(pair, &known))
-    };
+    let fits = |chain: &&&[Pair]| chain.iter().all(is_in_order) && chain.iter().any(|&pair| runs.is_near(pair, &known));
     for chain in short.iter().filter(fits) {
         firm.extend_from_slice(chain);
         telling.extend(chain.iter().filter(|pair| theirs[pair.their].kind != Kind::Snapshot));
@@ -208,13 +208,12 @@ impl Runs<'_> {
             || self.anchor(one).offset.distance(self.anchor(next).offset) <= STEADY
     }
 
-    /// Small diffs recur by chance, but not several in a row. Snapshots never do, and a
-    /// ticker has an id.
+    /// Small diffs recur by chance, but not several in a row. Snapshots recur only in a quiet market.
     fn is_convincing(&self, chain: &[Pair]) -> bool {
-        let has = |kind| chain.iter().any(|pair| self.theirs[pair.their].kind == kind);
-        let has_snapshot = has(Kind::Snapshot);
+        let tokens = || chain.iter().map(|pair| &self.theirs[pair.their]);
+        let has_snapshot = tokens().any(|token| token.kind == Kind::Snapshot);
         let mut runs = chain.chunk_by(|&one, &next| has_snapshot || self.follows(one, next));
-        has(Kind::Ticker) || runs.any(|run| self.messages_in(run) >= CONVINCING)
+        tokens().any(|token| token.is_distinctive) || runs.any(|run| self.messages_in(run) >= CONVINCING)
     }
 
     fn messages_in(&self, chain: &[Pair]) -> usize {

@@ -69,7 +69,10 @@ pub struct Recording {
     pub claims: Claims,
     /// Why no more messages will come.
     pub ended: Option<Reason>,
-    pub last_arrival: Option<Time>,
+    first_arrival: Option<Time>,
+    last_arrival: Option<Time>,
+    /// Its messages go after those of its link's earlier connections.
+    floor: Time,
     /// Its messages from this time on wait, since they may yet be doubted.
     pub undecided_from: Option<Time>,
     pub lag: Lag,
@@ -93,7 +96,9 @@ impl Recording {
             queue: Queue::new(capacity),
             claims: Claims::default(),
             ended: None,
+            first_arrival: None,
             last_arrival: None,
+            floor: Time::MIN,
             lag: Lag::default(),
             footing: Footing::Searching,
             position: None,
@@ -114,6 +119,13 @@ impl Recording {
             Provenance::Link(link) => Some(link),
             Provenance::Segment(_) => None,
         }
+    }
+
+    /// The queue must not be full.
+    pub fn push(&mut self, incoming: Incoming) {
+        self.first_arrival.get_or_insert(incoming.mark.time);
+        self.last_arrival = Some(incoming.mark.time);
+        self.queue.push(incoming);
     }
 
     pub fn is_in_step(&self) -> bool {
@@ -140,6 +152,9 @@ impl Recording {
         let waited = self.queue.first().map(|first| now.since(first.mark.time));
         if self.footing == Footing::Searching && hurried == 0 && waited < Some(patience) {
             return false;
+        }
+        if let (None, Some(link)) = (self.position, self.link()) {
+            self.floor = ledger.held.last_over(link).map_or(Time::MIN, |last| last + TICK);
         }
         let Some(mut comparison) = self.compare(&ledger.held) else { return false };
         let (was_in_step, expected) = (self.is_in_step(), self.lag.expected);
@@ -242,6 +257,7 @@ impl Recording {
         let (first, last) = (theirs.first()?.time, theirs.last()?.time);
         let reach = match self.provenance {
             Provenance::Segment(Timing::Unmeasured) => Duration::ZERO,
+            Provenance::Segment(Timing::Same) => NEAR,
             _ => REACH,
         };
         let offset = self.lag.expected;
@@ -258,7 +274,7 @@ impl Recording {
 
             anchors: &[],
         };
-        Some(self.seen.compare(held, &span, self.link(), &theirs, &prior))
+        Some(self.seen.compare(held, &span, self.link(), self.first_arrival?, &theirs, &prior))
     }
 
     fn find_footing(&mut self, comparison: &Comparison) {
@@ -284,13 +300,13 @@ impl Recording {
         twin_ahead: u32,
     ) -> Time {
         // A link that is ahead has what it fills in earlier than the recorded one would have.
-        let offset = if ceiling.is_some() {
-            self.lag.applied.max(self.lag.expected)
-        } else {
-            self.lag.applied
+        let offset = match (self.last_twin, ceiling) {
+            (_, None) => self.lag.applied,
+            (Some(_), Some(_)) => self.lag.applied.max(self.lag.expected),
+            (None, Some(_)) => self.lag.applied.max(self.lag.unstalled()),
         };
         let own = (incoming.mark.time + offset).floor(TICK);
-        let reached = self.reached().unwrap_or(Time::MIN);
+        let reached = self.reached().unwrap_or(self.floor);
         let apart = match reached.since(own) {
             Duration::ZERO => own,
             behind => reached + if behind > NEAR { SQUEEZED } else { TICK },

@@ -58,8 +58,7 @@ impl Splicer {
             });
         }
         let index = self.index(id);
-        self.recordings[index].last_arrival = Some(now);
-        self.recordings[index].queue.push(incoming);
+        self.recordings[index].push(incoming);
     }
 
     /// The recording may lack messages in `span`, which is on its own clock. Time that it has

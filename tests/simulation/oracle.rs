@@ -223,7 +223,8 @@ impl Oracle<'_> {
     /// Where snapshots repeat, those of a link that is a beat late cannot be told from the next.
     fn is_quiet_and_late(&self) -> bool {
         self.scenario.diffs_a_second < 1.0
-            && self.scenario.routes.iter().any(|route| route.lag > 2 * SECOND)
+            && (self.scenario.routes.iter().any(|route| route.lag > 2 * SECOND)
+                || (self.history.runs.len() > 1 && self.scenario.longest_delay() > 2 * SECOND))
     }
 
     /// A server that joins diffs may keep only a price's last size, so such a diff is not missed.
@@ -247,8 +248,9 @@ impl Oracle<'_> {
     /// The times at which the archive may have what was sent in a span.
     fn window(&self, from: i64, until: i64) -> Range<i64> {
         let delay = self.scenario.longest_delay();
-        // A clock that is set by a late link's tickers is behind by as much.
-        let early = if self.scenario.has_ticker { delay } else { 0 };
+        // A clock that is set by a late link's tickers is behind by as much. And the lag of a
+// very late link may be measured during a stall.
+        let early = if self.scenario.has_ticker || self.scenario.routes.iter().any(|route| route.lag > 31 * SECOND) { delay } else { 0 };
         from - early - CLOCK_SLACK..until.saturating_add(delay + CLOCK_SLACK)
     }
 
