@@ -88,7 +88,8 @@ fn whole_tokens<'a>(marks: impl Iterator<Item = &'a Mark>) -> Vec<Token> {
             time: mark.time,
             kind: mark.kind(),
             value: mark.value(),
-            is_distinctive: mark.kind() == Kind::Ticker || (mark.kind() == Kind::Diff && mark.message.body.len() >= DISTINCTIVE_BYTES),
+            is_distinctive: mark.kind() == Kind::Ticker
+                || (mark.kind() == Kind::Diff && mark.message.body.len() >= DISTINCTIVE_BYTES),
             owner,
             rank: *count - 1,
         }

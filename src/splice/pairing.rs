@@ -111,7 +111,9 @@ pub fn pair(ours: &[Token], theirs: &[Token], prior: &Prior, grain: Grain) -> Pa
     let known = runs.with_prior_anchors(&firm);
     let owners = runs.owners_allowed(&runs.as_list(&firm));
     let is_in_order = |pair: &Pair| owners[pair.their].contains(&ours[pair.our].owner);
-    let fits = |chain: &&&[Pair]| chain.iter().all(is_in_order) && chain.iter().any(|&pair| runs.is_near(pair, &known));
+    let fits = |chain: &&&[Pair]| {
+        chain.iter().all(is_in_order) && chain.iter().any(|&pair| runs.is_near(pair, &known))
+    };
     for chain in short.iter().filter(fits) {
         firm.extend_from_slice(chain);
         telling.extend(chain.iter().filter(|pair| theirs[pair.their].kind != Kind::Snapshot));
@@ -213,7 +215,8 @@ impl Runs<'_> {
         let tokens = || chain.iter().map(|pair| &self.theirs[pair.their]);
         let has_snapshot = tokens().any(|token| token.kind == Kind::Snapshot);
         let mut runs = chain.chunk_by(|&one, &next| has_snapshot || self.follows(one, next));
-        tokens().any(|token| token.is_distinctive) || runs.any(|run| self.messages_in(run) >= CONVINCING)
+        tokens().any(|token| token.is_distinctive)
+            || runs.any(|run| self.messages_in(run) >= CONVINCING)
     }
 
     fn messages_in(&self, chain: &[Pair]) -> usize {
@@ -314,7 +317,9 @@ impl Runs<'_> {
                 {
                     Time::MIN
                 }
-                Some(paired) if time <= self.theirs[paired].time + JITTER => last,
+                Some(paired) if time <= self.theirs[paired].time + JITTER => {
+                    last.max(self.latest_unless_we_stall(time))
+                }
                 _ => self.latest_unless_we_stall(time),
             };
             first.max(time + self.prior.offset - self.prior.reach)..=latest

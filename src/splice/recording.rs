@@ -154,7 +154,9 @@ impl Recording {
             return false;
         }
         if let (None, Some(link)) = (self.position, self.link()) {
-            self.floor = ledger.held.last_over(link).map_or(Time::MIN, |last| last + TICK);
+            let earlier =
+                ledger.held.last_over(link).filter(|&last| Some(last) <= self.first_arrival);
+            self.floor = earlier.map_or(Time::MIN, |last| last + TICK);
         }
         let Some(mut comparison) = self.compare(&ledger.held) else { return false };
         let (was_in_step, expected) = (self.is_in_step(), self.lag.expected);
@@ -216,33 +218,6 @@ impl Recording {
                 verdict => verdict,
             };
             self.was_among_strangers |= self.link().is_some() && case.is_among_strangers();
-            if std::env::var_os("TRACE").is_some() {
-                let ms = |t: Time| {
-                    t.millis()
-                        - 1772452800000
-                        - if self.link().is_some() {
-                            std::env::var("TRACE").unwrap().parse::<i64>().unwrap()
-                        } else {
-                            0
-                        }
-                };
-                eprintln!(
-                    "T now {} {:?} {:?} their {} at {} {:?} twin {:?} {:?} cov {} before {:?} after {:?} lag {} lead {}",
-                    ms(now),
-                    self.provenance,
-                    case.mark.kind(),
-                    ms(incoming.mark.time),
-                    ms(time),
-                    verdict,
-                    case.twin,
-                    self.footing,
-                    case.is_covered,
-                    case.twin_before.map(ms),
-                    case.twin_after.map(ms),
-                    self.lag.applied.millis(),
-                    rivalry.another_leads
-                );
-            } // TRACE
             let incoming = self.queue.pop().expect("it has a first message");
             leads |= self.carry_out(verdict, incoming, time, ceiling, &comparison, ledger);
             count += 1;
