@@ -22,6 +22,7 @@ struct Link {
     attempts: usize,
     is_refusing: bool,
     is_muted: bool,
+    delay: Duration,
 }
 
 type Links = Arc<Mutex<BTreeMap<usize, Link>>>;
@@ -107,9 +108,12 @@ impl Exchange {
     pub fn publish(&self, frame: &Frame) -> bool {
         self.rest.see(frame);
         let (channel, mut was_sent) = (frame.channel(), false);
-        for (transport, socket) in
-            self.links().values().filter(|link| !link.is_muted).flat_map(|link| &link.sockets)
-        {
+        let links = self.links();
+        let sockets = links
+            .values()
+            .filter(|link| !link.is_muted)
+            .flat_map(|link| link.sockets.iter().map(|socket| (link.delay, socket)));
+        for (delay, (transport, socket)) in sockets {
             let state = socket.state.lock().unwrap();
             if state.channels.contains(&channel)
                 && !state.dead.contains(&channel)
@@ -120,7 +124,12 @@ impl Exchange {
                 } else {
                     frame.socket_io()
                 };
-                was_sent |= socket.commands.send(Command::Send(text.into())).is_ok();
+                let command = if delay.is_zero() {
+                    Command::Send(text.into())
+                } else {
+                    Command::SendAt(Instant::now() + delay, text.into())
+                };
+                was_sent |= socket.commands.send(command).is_ok();
             }
         }
         was_sent
@@ -172,6 +181,20 @@ impl Exchange {
         }
     }
 
+    /// Closes one link with the code of a maintenance, as a server's restart does.
+    pub fn restart_server(&self, link: usize) {
+        self.with_link(link, |link| {
+            for (_, socket) in link.sockets.drain(..) {
+                socket.commands.send(Command::Close(1012, "restart")).ok();
+            }
+        });
+    }
+
+    /// Makes a link this much later than the others.
+    pub fn delay(&self, link: usize, millis: u64) {
+        self.with_link(link, |link| link.delay = Duration::from_millis(millis));
+    }
+
     pub fn refuse(&self, link: usize, is_refusing: bool) {
         self.with_link(link, |link| link.is_refusing = is_refusing);
     }
@@ -216,7 +239,7 @@ fn accept(links: &Links, rest: &Rest, request: &Request) -> Response {
     let key =
         tungstenite::handshake::derive_accept_key(request.headers["sec-websocket-key"].as_bytes());
     let date =
-        rest.state().tells_the_time.then(|| format!("Date: {}\r\n", http::date(crate::now())));
+        rest.state().dates_handshakes.then(|| format!("Date: {}\r\n", http::date(crate::now())));
     let handshake = format!(
         "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n{}Sec-WebSocket-Accept: {key}\r\n\r\n",
         date.unwrap_or_default()

@@ -86,8 +86,11 @@ pub struct State {
     pub refuses_straddling_pages: bool,
     /// Requests that others at the same address have made in this window.
     pub spent_by_others: usize,
-    /// Whether replies carry a `Date` header.
+    /// Whether replies carry a `Date` header, and whether a link's handshake does.
     pub tells_the_time: bool,
+    pub dates_handshakes: bool,
+    /// How old the `Date` of the next replies is, in order.
+    pub date_ages: VecDeque<i64>,
     pub listed: Vec<String>,
     boards: HashMap<String, String>,
 }
@@ -97,7 +100,12 @@ pub struct Rest(Mutex<State>);
 impl Default for Rest {
     fn default() -> Self {
         let listed = crate::products().map(|(product, _)| product.into()).into();
-        Self(Mutex::new(State { tells_the_time: true, listed, ..State::default() }))
+        Self(Mutex::new(State {
+            tells_the_time: true,
+            dates_handshakes: true,
+            listed,
+            ..State::default()
+        }))
     }
 }
 
@@ -142,7 +150,8 @@ impl Rest {
         } else {
             state.route(request)
         };
-        let tells_the_time = state.tells_the_time;
+        let (tells_the_time, age) =
+            (state.tells_the_time, state.date_ages.pop_front().unwrap_or(0));
         drop(state);
         let response = fault.and_then(Fault::response).unwrap_or_else(|| match usual {
             Ok(body) => Response::new(200, body),
@@ -151,7 +160,7 @@ impl Rest {
         let response = response
             .with("X-RateLimit-Remaining", 500usize.saturating_sub(spent))
             .with("X-RateLimit-Period", 300);
-        if tells_the_time { response.with("Date", http::date(now())) } else { response }
+        if tells_the_time { response.with("Date", http::date(now() - age)) } else { response }
     }
 }
 

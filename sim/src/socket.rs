@@ -1,6 +1,6 @@
 //! One WebSocket connection of the simulated exchange, in either protocol.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::io::{ErrorKind, Write};
 use std::net::Shutdown;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
@@ -19,6 +19,7 @@ const POLL: Duration = Duration::from_millis(5);
 
 pub enum Command {
     Send(Message),
+    SendAt(Instant, Message),
     Cut,
     Close(u16, &'static str),
 }
@@ -63,7 +64,7 @@ fn converse(
         web.write(r#"0{"sid":"a","upgrades":[],"pingInterval":15000,"pingTimeout":3000,"maxPayload":1000000}"#.into())?;
         web.write("40".into())?;
     }
-    let mut pinged = Instant::now();
+    let (mut pinged, mut delayed) = (Instant::now(), VecDeque::new());
     loop {
         web.flush()?;
         let first = match commands.recv_timeout(POLL) {
@@ -73,6 +74,7 @@ fn converse(
         for command in first.into_iter().chain(commands.try_iter()) {
             match command {
                 Command::Send(message) => web.write(message)?,
+                Command::SendAt(due, message) => delayed.push_back((due, message)),
                 Command::Close(code, reason) => {
                     web.close(Some(CloseFrame { code: code.into(), reason: reason.into() }))?
                 }
@@ -83,6 +85,9 @@ fn converse(
                     return Ok(std::io::copy(&mut &tcp, &mut std::io::sink()).map(drop)?);
                 }
             }
+        }
+        while let Some((_, message)) = delayed.pop_front_if(|(due, _)| *due <= Instant::now()) {
+            web.write(message)?;
         }
         web.flush()?;
         if socket.state.lock().unwrap().is_frozen {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use console::{Term, style};
 use serde_json::value::RawValue;
 
@@ -11,15 +11,12 @@ use super::setup::{Setup, find_product};
 use super::terminal::say;
 use super::times;
 use crate::archive::Archive;
-use crate::market::{Book, Dataset, Decimal, Level, Side, Time, Uptime};
-use crate::replay::{NotYetRecorded, book_at, latest_book};
+use crate::market::{Book, Dataset, Decimal, Level, Side, Time};
+use crate::replay::{book_at, latest_book};
 
 const LADDER_DEPTH: usize = 10;
 const BAR_CELLS: f64 = 30.0;
 const REFRESH: Duration = Duration::from_millis(250);
-/// By then a quiet market has had its next snapshot, and the recorder has committed it.
-const COMMITTED_AFTER: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[command(after_help = times::HELP)]
@@ -48,25 +45,11 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     if arguments.watch {
         return watch(arguments, archive, &product);
     }
-    let now = archive.true_now()?;
     let (time, book) = match arguments.at {
-        Some(time) => (time, await_book(&archive, &product, time, now)?),
-        None => latest_book(&archive, &product, now)?,
+        Some(time) => (time, book_at(&archive, &product, time)?),
+        None => latest_book(&archive, &product, archive.true_now()?)?,
     };
     say(arguments.render(&product, time, &book)?)
-}
-
-fn await_book(archive: &Archive, product: &str, time: Time, now: Time) -> Result<Book> {
-    let deadline = Uptime::now() + (time + COMMITTED_AFTER).since(now);
-    loop {
-        match book_at(archive, product, time) {
-            Err(error) if error.is::<NotYetRecorded>() && Uptime::now() < deadline => {
-                ensure!(time <= now + Duration::from_secs(2), "{} is in the future", time.local());
-                std::thread::sleep(POLL);
-            }
-            outcome => return outcome,
-        }
-    }
 }
 
 fn watch(arguments: &Arguments, mut archive: Archive, product: &str) -> Result<()> {

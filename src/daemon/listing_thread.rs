@@ -18,6 +18,7 @@ use crate::market::Uptime;
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 /// Long enough for the next reply to have another `Date`.
 const NEXT_DATE: Duration = Duration::from_millis(1100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 /// So many replies in a row should settle the time. After that it asks ever more rarely.
 const QUICK_REPLIES: u32 = 4;
 
@@ -31,7 +32,7 @@ pub struct ListingThread {
 impl ListingThread {
     pub fn run(self) {
         let (mut due, mut due_for_clock) = (Uptime::BOOT, Uptime::BOOT);
-        let (mut backoff, mut replies) = (Backoff::new(NEXT_DATE, RETRY_AFTER), 0);
+        let (mut backoff, mut replies) = (Backoff::new(NEXT_DATE, LONGEST_PAUSE), 0);
         loop {
             let is_wanted = self.shared.state().clock_wants_replies;
             if !is_wanted {

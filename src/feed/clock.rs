@@ -20,7 +20,7 @@ const SLEW_A_TICK: Duration = Duration::from_millis(5);
 /// How long messages wait for a better time, once more waiting is unlikely to bring one.
 const SHORT_PATIENCE: Duration = Duration::from_secs(15);
 /// The same while the exchange has said nothing of use.
-const LONG_PATIENCE: Duration = Duration::from_secs(300);
+const LONG_PATIENCE: Duration = Duration::from_secs(75);
 
 pub struct Clock {
     /// The boot by the feed's own times, which is slewed and never steps.
@@ -131,6 +131,12 @@ impl Clock {
         } else {
             (self.believed, self.standing) = (guess, Standing::Awaited);
         }
+    }
+
+    /// Settles for the exchange's word, if nothing better was ever known.
+    pub fn stop(&mut self, now: Uptime) {
+        self.review(now, false);
+        self.review(now, self.last_vouched.is_none() && self.estimated_since.is_some());
     }
 
     fn vouched_boot(&mut self, now: Uptime) -> Option<Time> {
@@ -296,7 +302,7 @@ mod tests {
     #[test]
     fn a_clock_that_is_behind_waits_for_fresh_replies_and_then_follows_ntp_without_a_step() {
         let mut machine = Machine::new(-3 * HOUR);
-        assert_eq!(machine.run(100, None).state().0, Standing::Awaited);
+        assert_eq!(machine.run(60, None).state().0, Standing::Awaited);
         assert_eq!(
             machine.reply(0, true).reply(0, true).reply(0, true).state(),
             (Standing::Vouched, 0)
@@ -345,7 +351,7 @@ mod tests {
     fn patience_starts_with_the_first_message() {
         let mut machine = Machine::new(0);
         machine.now = machine.now + 10 * LONG_PATIENCE;
-        assert_eq!(machine.run(299, None).state().0, Standing::Awaited);
+        assert_eq!(machine.run(74, None).state().0, Standing::Awaited);
         assert_eq!(machine.run(2, None).state(), (Standing::Unvouched, 0));
     }
 }

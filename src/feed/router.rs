@@ -198,7 +198,7 @@ impl Feed {
 
     pub fn last_batch(&mut self, now: Uptime) -> Batch {
         self.stop(Reason::Stopped, now);
-        self.clock.review(now, false);
+        self.clock.stop(now);
         self.make_batch(now)
     }
 

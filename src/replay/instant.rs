@@ -6,25 +6,39 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::playback::{Event, play};
 use crate::archive::Archive;
-use crate::market::{Book, Dataset, Reason, Span, Stream, Time, brief_duration};
-use crate::splice::REACH;
+use crate::market::{Book, Dataset, Reason, Span, Stream, Time, Uptime, brief_duration};
+use crate::splice::{LONGEST_BEAT, REACH};
 
 /// A working recorder has had a snapshot by then, or has ended its segment.
 const STALE_AFTER: Duration = Duration::from_secs(17);
 
-/// The recorder may still get messages for that time.
-#[derive(Debug, thiserror::Error)]
-#[error("the book of {product} is recorded only until {} so far", until.local())]
-pub struct NotYetRecorded {
-    product: String,
-    until: Time,
-}
+/// By then the recorder has committed what it received.
+const COMMITTED_AFTER: Duration = Duration::from_millis(1500);
+const POLL: Duration = Duration::from_millis(100);
 
-/// After every message that was received up to and at `time`.
+/// After every message that was received up to and at `time`. If the recorder has not got that far,
+/// it waits for as long as messages keep coming.
 pub fn book_at(archive: &Archive, product: &str, time: Time) -> Result<Book> {
-    let until = recorded_until(archive, product, time)?;
-    ensure!(until == time, NotYetRecorded { product: product.into(), until });
-    recorded_book(archive, product, time)
+    let mut until = recorded_until(archive, product, time)?;
+    if until < time {
+        let now = archive.true_now()?;
+        ensure!(time <= now + COMMITTED_AFTER, "{} is in the future", time.local());
+        let mut patient_until = Uptime::now() + time.since(now) + COMMITTED_AFTER;
+        while until < time && Uptime::now() < patient_until {
+            std::thread::sleep(POLL);
+            let earlier = std::mem::replace(&mut until, recorded_until(archive, product, time)?);
+            if earlier < until {
+                patient_until = patient_until.max(Uptime::now() + COMMITTED_AFTER);
+            }
+        }
+    }
+    // A quiet market may have nothing to send until its next snapshot.
+    ensure!(
+        time.since(until) < LONGEST_BEAT,
+        "the book of {product} is recorded only until {} so far: see `boardd status`",
+        until.local()
+    );
+    recorded_book(archive, product, until)
 }
 
 /// The last book that the recorder has committed, and its time.

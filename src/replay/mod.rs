@@ -9,5 +9,5 @@ mod reorder;
 mod trades;
 
 pub use follower::Follower;
-pub use instant::{NotYetRecorded, book_at, latest_book};
+pub use instant::{book_at, latest_book};
 pub use playback::{Change, Event, play};

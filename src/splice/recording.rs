@@ -15,7 +15,7 @@ use super::pairing::{NEAR, Prior, REACH};
 use super::queue::{Incoming, Queue};
 use super::step::{Origin, RecordingId, Step};
 use super::verdict::{Case, Footing, PATIENCE, Rivalry, Verdict, unseen_within};
-use crate::market::{Kind, Offset, Reason, Span, TICK, Time};
+use crate::market::{Kind, Reason, Span, TICK, Time};
 
 /// Between the messages of a link that was far ahead when it took over. A late link needs room there.
 const SQUEEZED: Duration = Duration::from_micros(100);

@@ -232,3 +232,29 @@ fn status_warns_before_a_hole_expires() {
         &["bitFlyer drops them in 1d 23h", "boardd backfill"],
     );
 }
+
+#[test]
+fn an_execution_that_cannot_be_read_makes_a_gap_and_blocks_no_other() {
+    let mut rows = executions(1200, now() - 60 * SECOND, 10 * SECOND);
+    let (good, bad) = (rows[700].clone(), Execution { price: -1.0, ..rows[700].clone() });
+    rows[700] = bad;
+    let (exchange, recorder) = serving(&rows);
+    recorder.ok(&["backfill", "executions"]);
+    rows.remove(700);
+    assert_eq!(exported_ids(&recorder), ids(&rows));
+    let unreadable = |recorder: &Recorder| {
+        Vec::from_iter(
+            recorder
+                .gaps("executions", FX)
+                .into_iter()
+                .filter(|(.., reason)| reason == "unreadable"),
+        )
+    };
+    let [(from, to, _)] = unreadable(&recorder)[..] else { panic!("it is not one gap") };
+    assert!((from..to).contains(&good.time) && to - from < 30 * SECOND);
+    assert_says(&recorder.ok(&["export", "unreadable", "all"]), &[&good.id.to_string()]);
+
+    exchange.rest.add_executions(FX, [good.clone()]);
+    recorder.ok(&["backfill", "executions", "--retry-empty"]);
+    assert!(exported_ids(&recorder).contains(&good.id) && unreadable(&recorder).is_empty());
+}

@@ -64,6 +64,10 @@ fn flipped_bytes_never_give_a_wrong_book() {
         for _ in 0..3 {
             damaged[random.usize(..whole.len())] ^= 1 << random.u8(..8);
         }
+        // What `check` has marked in the last run must not outlast it.
+        for suffix in ["-wal", "-shm"] {
+            std::fs::remove_file(recorder.path(format!("data/archive.sqlite{suffix}"))).ok();
+        }
         std::fs::write(&path, damaged).unwrap();
         let output = recorder.output(&["book", FX, "--json", "--at", &at(time)]);
         assert!(
@@ -73,7 +77,8 @@ fn flipped_bytes_never_give_a_wrong_book() {
         refusals += usize::from(!output.status.success());
         assert!(matches!(recorder.output(&["check"]).status.code(), Some(0 | 1)));
     }
-    assert!(refusals > 0);
+    // Most flips hit what that book does not need.
+    assert!((1..150).contains(&refusals), "{refusals} of 200 runs refused");
 }
 
 #[test]
@@ -135,10 +140,10 @@ fn recovery_reads_the_wal_and_takes_no_record_twice() {
 fn a_newer_format_is_refused_untouched() {
     let recorder = recorder();
     recorder.import(&market(Profile::TINY, 75, 10));
-    tamper(&recorder, &format!("PRAGMA user_version = {}", 2 | (0x7FFF - 2) << 16));
+    tamper(&recorder, &format!("PRAGMA user_version = {}", 3 | (0x7FFF - 3) << 16));
     let before = std::fs::read(recorder.path("data/archive.sqlite")).unwrap();
     for command in [&["run"][..], &["gaps"], &["import", "capture.log"], &["recover"], &["check"]] {
-        assert_says(&recorder.fails(command), &["format 2", "install a newer boardd"]);
+        assert_says(&recorder.fails(command), &["format 3", "install a newer boardd"]);
     }
     assert!(std::fs::read(recorder.path("data/archive.sqlite")).unwrap() == before);
     assert!(!files(&recorder).contains("damaged"));

@@ -156,3 +156,33 @@ fn fifty_reconnects_leave_no_threads_or_descriptors_behind() {
         after.threads <= before.threads && after.descriptors <= before.descriptors + 1
     });
 }
+
+#[test]
+fn a_restart_of_the_standbys_server_is_no_maintenance() {
+    let (rig, frames) = (Rig::start(&[JsonRpc, SocketIo], &[FX]), busy_market(14, 20));
+    rig.exchange.play(between(&frames, 0, 2), 1.0);
+    rig.exchange.refuse(1, true);
+    rig.exchange.restart_server(1);
+    rig.exchange.play(between(&frames, 2, 8), 1.0);
+    rig.exchange.refuse(0, true);
+    rig.exchange.cut(0);
+    wait_for("the links", || {
+        rig.recorder.status()["daemon"]["feed"]["links"][0]["connected"] == false
+    });
+    // From 19:00 to 19:15 UTC it cannot be told from the real thing.
+    let status = rig.recorder.status();
+    assert!(
+        status["healthy"] == false || (now() % DAY / SECOND / 60 - 19 * 60).abs() <= 15,
+        "{status}"
+    );
+}
+
+#[test]
+fn a_connection_that_brings_nothing_is_soon_replaced() {
+    let rig = Rig::start(&[JsonRpc], &[FX]);
+    wait_for("another connection", || rig.exchange.attempts(0) > 1);
+    wait_for("the verdict", || {
+        let status = rig.recorder.status();
+        status["healthy"] == false || status["maintenance"] == true
+    });
+}

@@ -8,8 +8,9 @@ pub const FX: &str = "FX_BTC_JPY";
 /// The channels of one product.
 pub const CHANNELS: usize = 4;
 
+/// `BOARDD_BINARY` names another build, such as one on which a test should fail.
 pub fn recorder() -> Recorder {
-    Recorder::new(env!("CARGO_BIN_EXE_boardd"))
+    Recorder::new(std::env::var_os("BOARDD_BINARY").unwrap_or(env!("CARGO_BIN_EXE_boardd").into()))
 }
 
 pub fn project_file(path: &str) -> std::path::PathBuf {
@@ -27,6 +28,35 @@ pub fn at(time: i64) -> String {
 
 pub fn market(profile: Profile, seed: u64, secs: i64) -> Vec<Frame> {
     Market::new(FX, profile, seed, past()).run(secs)
+}
+
+/// Twenty diffs a second.
+pub fn busy_market(seed: u64, secs: i64) -> Vec<Frame> {
+    market(Profile { diffs_a_second: 20.0, ..Profile::THIN }, seed, secs)
+}
+
+/// The same frames by a clock that is off by this much.
+pub fn shifted(frames: &[Frame], offset: i64) -> Vec<Frame> {
+    frames.iter().map(|frame| Frame { time: frame.time + offset, ..frame.clone() }).collect()
+}
+
+/// A product's board messages without their times.
+pub fn payloads(frames: &[Frame]) -> Vec<(Kind, [Vec<oracle::Level>; 2])> {
+    oracle::board(frames, FX).map(|frame| (frame.kind, oracle::sides(frame))).collect()
+}
+
+/// Runs `arguments` with `directory` on a read-only mount.
+pub fn ok_on_a_read_only_mount(
+    recorder: &mut Recorder,
+    directory: &str,
+    arguments: &[&str],
+) -> String {
+    let script = r#"mount --bind "$0" "$0" && mount -o remount,ro,bind "$0" && exec "$@""#;
+    let wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, directory];
+    recorder.launcher.splice(0..0, wrapper.map(Into::into));
+    let output = recorder.ok(arguments);
+    recorder.launcher.drain(..wrapper.len());
+    output
 }
 
 /// Deep and thin books with whole and fractional prices.
@@ -168,4 +198,27 @@ pub fn python(recorder: &Recorder, script: &std::path::Path, arguments: &[&str])
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// Puts tests/faulty_disk/preload.rs under the recorder's commands. What the file `disk` says then
+/// happens to the archive.
+pub fn use_a_faulty_disk(recorder: &mut Recorder) {
+    static LIBRARY: std::sync::LazyLock<std::path::PathBuf> = std::sync::LazyLock::new(|| {
+        let library = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("libfaulty_disk.so");
+        let mut rustc = std::process::Command::new("rustc");
+        rustc.args(["--edition=2024", "--crate-type=cdylib", "-O", "-o"]).arg(&library);
+        assert!(
+            rustc.arg(project_file("tests/faulty_disk/preload.rs")).status().unwrap().success()
+        );
+        library
+    });
+    recorder.environment.extend([
+        ("LD_PRELOAD", LIBRARY.clone().into()),
+        ("FAULTY_DISK", recorder.path("disk").into()),
+    ]);
+}
+
+pub fn set_disk(recorder: &Recorder, fault: &str) {
+    std::fs::write(recorder.path("next-disk"), fault).unwrap();
+    std::fs::rename(recorder.path("next-disk"), recorder.path("disk")).unwrap();
 }

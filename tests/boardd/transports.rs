@@ -11,8 +11,11 @@ fn stays_up_against_socket_io(version: &str) {
     let mut server = Process::spawn(node.stdin(Stdio::piped()).stdout(Stdio::piped()));
     let mut said = BufReader::new(server.0.stdout.take().unwrap()).lines().map(Result::unwrap);
     let port = said.next().expect("the server needs `npm ci` in tests/node");
+    // Its REST tells the time.
+    let exchange = Exchange::default();
+    let rest = exchange.rest_url();
     let settings = format!(
-        "[bitflyer]\nrest_url = 'http://127.0.0.1:1'\nlinks = [{{ transport = 'socket-io', url = 'ws://127.0.0.1:{port}' }}]"
+        "[bitflyer]\nrest_url = '{rest}'\nlinks = [{{ transport = 'socket-io', url = 'ws://127.0.0.1:{port}' }}]"
     );
     let influx = Influx::default();
     let recorder = recorder().recording(settings, &[FX]).shipping(influx.url());

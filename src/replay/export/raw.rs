@@ -26,7 +26,7 @@ pub fn capture(request: &Request, product: &str) -> Result<(Written, Vec<Gap>)> 
     // Segments that overlap after a clock step follow each other, and are not interleaved.
     for run in boards.chunk_by(|one, next| one.layer == next.layer) {
         let mut boards = Interleave::new(archive, run.to_vec(), start..span.end);
-        breaks.is_due = breaks.last.is_some();
+        breaks.is_due = true;
         let mut known_gaps = 0;
         while boards.next()?.is_some() {
             breaks.is_due |=
@@ -88,7 +88,8 @@ impl Breaks {
             next.is_some_and(|(gap, _)| gap.start < entry.received)
                 && (self.has_snapshot || segment != last_segment)
         };
-        let is_break = std::mem::take(&mut self.is_due) | self.last.is_some_and(crosses_a_gap);
+        let is_break = (std::mem::take(&mut self.is_due) && self.last.is_some())
+            || self.last.is_some_and(crosses_a_gap);
         self.has_snapshot =
             (self.has_snapshot && !is_break) || entry.message.kind == Kind::Snapshot;
         self.last = Some((entry.received, segment));
