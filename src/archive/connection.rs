@@ -149,7 +149,8 @@ impl Archive {
         };
         let name = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
         let flags = flags | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
-        let sql = Connection::open_with_flags(format!("file:{name}{options}"), flags)?;
+        let sql = Connection::open_with_flags(format!("file:{name}{options}"), flags)
+            .map_err(|error| fault::explain_code(error.into()))?;
         sql.busy_timeout(Duration::from_secs(20))?;
         sql.set_prepared_statement_cache_capacity(48);
         keep_wal_files(&sql)?;
@@ -163,6 +164,11 @@ impl Archive {
             access,
             inode,
         })
+    }
+
+    /// Whether opening it for writing would leave its format as it is.
+    pub fn has_latest_format(&self) -> bool {
+        self.format == Format::LATEST
     }
 
     pub fn directory(&self) -> &Directory {

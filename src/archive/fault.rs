@@ -46,7 +46,15 @@ pub fn is_disk_full(error: &anyhow::Error) -> bool {
 /// never forgets that, so only a fresh connection can show that the bytes themselves are bad.
 pub fn explain(sql: &Connection, error: anyhow::Error) -> anyhow::Error {
     let is_sqlites = error.is::<rusqlite::Error>() || error.is::<Damage>();
-    read_failure(sql).filter(|_| is_sqlites).map_or(error, Into::into)
+    read_failure(sql).filter(|_| is_sqlites).map_or_else(|| explain_code(error), Into::into)
+}
+
+/// Like `explain`, from the error's code alone.
+pub fn explain_code(error: anyhow::Error) -> anyhow::Error {
+    if is_read_failure(&error) && !error.is::<ReadFailure>() {
+        return ReadFailure(Errno::IO.into()).into();
+    }
+    error
 }
 
 pub fn read_failure(sql: &Connection) -> Option<ReadFailure> {

@@ -8,7 +8,7 @@ use super::connection::Transaction;
 use super::record::{Effort, Entry};
 use super::segment::Segment;
 use super::segment_writer::SegmentWriter;
-use crate::market::{Reason, Stamper, Stream, Time};
+use crate::market::{Reason, Stamper, Stream, TICK, Time};
 use crate::splice::{Origin, RecordingId, Step};
 
 /// A copy taken before a transaction undoes a failed one.
@@ -45,7 +45,8 @@ impl StreamWriter {
     ) -> Result<()> {
         let (stream, effort) = (&self.stream, self.effort);
         let mut begin = |recording: RecordingId, origin: &Origin, start: Time| {
-            let mut segment = Segment::new(stream.clone(), origin.clone(), start);
+            // Messages are rounded so too, and one before the start would count as lead-in.
+            let mut segment = Segment::new(stream.clone(), origin.clone(), start.floor(TICK));
             adjust(recording, &mut segment);
             SegmentWriter::new(segment, effort)
         };

@@ -89,7 +89,9 @@ fn products(setup: &Setup) -> Result<Finding> {
         return Ok(Fine("none are recorded".into()));
     }
     // Whoever cannot write to the archive cannot count requests there, and these are three at most.
-    let archive = setup.open_existing().ok();
+    // Nor is a backup migrated for their sake.
+    let is_migrated = Archive::read(&setup.directory).is_ok_and(|found| found.has_latest_format());
+    let archive = if is_migrated { Archive::open(&setup.directory).ok() } else { None };
     match Listing::new(&setup.config).unlisted(archive.as_ref(), |_| {}) {
         Ok((unlisted, _)) if unlisted.is_empty() => Ok(Fine("bitFlyer lists them all".into())),
         Ok((unlisted, listed)) => {

@@ -33,12 +33,6 @@ impl Setup {
         Ok(Self { config, config_path: path.map(Path::to_owned), directory })
     }
 
-    /// Opens for writing, but only an archive that exists.
-    pub fn open_existing(&self) -> Result<Archive> {
-        Archive::read(&self.directory)?;
-        Archive::open(&self.directory)
-    }
-
     /// For the commands that add or remove segments, of which one runs at a time.
     pub fn lock_for_editing(&self) -> Result<Lock> {
         let lock = self

@@ -552,8 +552,9 @@ impl Recording {
                 && let Some(end) = self.claims.end_after(last.placed.theirs)
             {
                 let rest = last.placed.ours..self.claims.place(end).max(last.placed.ours);
-                let after_last = last.stamp.just_after()..rest.end;
-                if !rest.is_empty() && ledger.held.within(&after_last).next().is_none() {
+                // Stamps are rounded down, so only its time says whether a message lies in there.
+                let mut later = ledger.held.within(&(last.stamp.just_after()..rest.end));
+                if !rest.is_empty() && later.all(|held| held.mark.time >= rest.end) {
                     self.claim(rest, ledger);
                 }
             }

@@ -61,9 +61,7 @@ fn flipped_bytes_never_give_a_wrong_book() {
     let expected = recorder.ok(&["book", FX, "--json", "--at", &at(time)]);
     for _ in 0..200 {
         let mut damaged = whole.clone();
-        for _ in 0..3 {
-            damaged[random.usize(..whole.len())] ^= 1 << random.u8(..8);
-        }
+        damaged[random.usize(..whole.len())] ^= 1 << random.u8(..8);
         // What `check` has marked in the last run must not outlast it.
         for suffix in ["-wal", "-shm"] {
             std::fs::remove_file(recorder.path(format!("data/archive.sqlite{suffix}"))).ok();
@@ -77,8 +75,8 @@ fn flipped_bytes_never_give_a_wrong_book() {
         refusals += usize::from(!output.status.success());
         assert!(matches!(recorder.output(&["check"]).status.code(), Some(0 | 1)));
     }
-    // Most flips hit what that book does not need.
-    assert!((1..150).contains(&refusals), "{refusals} of 200 runs refused");
+    // Many flips hit what that book does not need, and then it must be given.
+    assert!((20..120).contains(&refusals), "{refusals} of 200 runs refused");
 }
 
 #[test]

@@ -93,11 +93,9 @@ fn a_restored_backup_and_what_was_set_aside_give_their_union() {
     exchange.play(between(&frames, 60, 999), 30.0);
     process.stop();
     let whole = exports(&recorder);
-    // Its oldest records are lost, which the backup has.
-    tamper(
-        &recorder,
-        "DELETE FROM records WHERE id = (SELECT min(id) FROM records WHERE dataset = 'board')",
-    );
+    // Only the backup has the beginning now.
+    recorder.ok(&["prune", "--before", &at(recorder.frames(FX)[600].time)]);
+    assert!(recorder.frames(FX).len() < frames.len() - 300);
     for suffix in ["", "-wal", "-shm"] {
         let [from, to] = ["archive", "damaged-0"]
             .map(|name| recorder.path(format!("data/{name}.sqlite{suffix}")));

@@ -89,8 +89,15 @@ fn a_kill_at_any_write_of_the_migration_loses_nothing() {
 fn an_archive_of_format_1_can_be_imported_and_stays_as_it_is() {
     let (old, new) = (with_format_1(), recorder());
     new.ok(&["import", old.path("data").to_str().unwrap()]);
+    // The rows of one instant may come in another order at a seam.
+    let rows = |recorder: &Recorder, kind| {
+        let mut rows: Vec<_> =
+            recorder.ok(&["export", kind, FX]).lines().map(String::from).collect();
+        rows.sort();
+        rows
+    };
     for kind in ["book", "trades", "full_board", "funding_rate"] {
-        assert!(new.ok(&["export", kind, FX]) == old.ok(&["export", kind, FX]), "{kind}");
+        assert!(rows(&new, kind) == rows(&old, kind), "{kind}");
     }
     assert_eq!(format(&old), 1);
 }

@@ -9,7 +9,7 @@ use rusqlite::ffi;
 
 thread_local! {
     /// The chance in percent, and the dice.
-    static FAILURES: RefCell<(u8, fastrand::Rng)> = RefCell::new((0, fastrand::Rng::with_seed(0)));
+    static FAILURES: RefCell<(u8, fastrand::Rng)> = const { RefCell::new((0, fastrand::Rng::with_seed(0))) };
 }
 
 unsafe extern "C" {

@@ -8,6 +8,7 @@ use boardd::fill::{Report, TooEarly, Unobserved, back_up, recover, verify};
 use boardd::import::Import;
 use boardd::market::Time;
 use boardd_sim::{DAY, Gateway, SECOND};
+use rangemap::RangeSet;
 
 use crate::disk;
 use crate::machine::Machine;
@@ -242,15 +243,23 @@ impl Run<'_> {
     }
 
     fn back_up(&self) -> Result<()> {
-        let observer = Unobserved(Time(self.machine.now));
-        back_up(
-            &Archive::read(&self.machine.directory)?,
-            &self.backup,
-            Time::ALWAYS,
-            &observer,
-            |_, _| {},
-        )
-        .map(drop)
+        let (archive, now) = (Archive::read(&self.machine.directory)?, Time(self.machine.now));
+        back_up(&archive, &self.backup, Time::ALWAYS, &Unobserved(now), |_, _| {})?;
+        let copy = Archive::read(&self.backup)?;
+        for stream in archive.streams()?.iter().filter(|stream| stream.dataset.is_spliced()) {
+            let covered = |archive: &Archive| -> Result<RangeSet<Time>> {
+                let timeline = archive.timeline(stream, &Time::ALWAYS, now)?;
+                Ok(timeline.covered().map(|(span, _)| span).collect())
+            };
+            let copied = covered(&copy)?;
+            let lacking = covered(&archive)?.iter().find_map(|span| copied.gaps(span).next());
+            // A flipped byte may not have been found yet.
+            ensure!(
+                lacking.is_none() || self.history.has_lost_records,
+                "the backup lacks {stream} in {lacking:?}"
+            );
+        }
+        Ok(())
     }
 
     /// As `boardd import` and `boardd recover` open it.
