@@ -1,4 +1,5 @@
-//! Each command as users call it, on archives of 1, 10 and 30 days. Parts: `1`, `10`, `30`.
+//! Each command as users call it, on archives of 1, 10 and 30 days. Parts: `1`, `10`, `30`,
+//! and `segments` for an archive that is broken into very many.
 //! The archives take some minutes to make, and are kept in the target directory.
 
 mod support;
@@ -10,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use boardd_sim::Transport::JsonRpc;
 use boardd_sim::{
-    DAY, Exchange, Frame, Market, Profile, Recorder, SECOND, capture_text, nanos, oracle, timestamp,
+    DAY, Exchange, Frame, Market, Profile, Recorder, SECOND, broken_capture, capture_text, nanos,
+    oracle, timestamp,
 };
 
 use crate::support::{FX, is_asked_for, recorder, table};
@@ -46,6 +48,7 @@ fn measure(recorder: &mut Recorder, command: &str) -> (Duration, f64) {
     recorder
         .launcher
         .splice(0..0, ["/usr/bin/time", "-q", "-f", "%M", "-o", "memory"].map(Into::into));
+    std::fs::remove_dir_all(recorder.path("new")).ok();
     let started = Instant::now();
     assert!(run(recorder).success() || command == "status", "{command}");
     let first = started.elapsed();
@@ -74,9 +77,54 @@ fn start_up(recorder: &mut Recorder) -> Duration {
     took
 }
 
+fn print_row(name: &str, command: &str, recorders: &mut [Recorder]) {
+    let cell = |recorder: &mut Recorder| {
+        let (took, memory) = measure(recorder, command);
+        let secs = took.as_secs_f64();
+        if secs < 1.0 {
+            format!("{:.0} ms, {memory:.0} MiB", secs * 1e3)
+        } else {
+            format!("{secs:.1} s, {memory:.0} MiB")
+        }
+    };
+    println!("| {name} | {} |", Vec::from_iter(recorders.iter_mut().map(cell)).join(" | "));
+}
+
+fn on_many_segments() {
+    let start = end() - 10 * DAY;
+    let mut recorders = [5000, 50_000].map(|segments| {
+        let recorder = recorder();
+        std::fs::write(recorder.path("broken.log"), broken_capture(FX, start, segments)).unwrap();
+        recorder.ok(&["import", "broken.log"]);
+        recorder
+    });
+    table(&["command", "5,000 segments", "50,000"]);
+    let (from, at) = (timestamp(start), timestamp(start + 3000 * SECOND));
+    for (name, command) in [
+        ("`status`", "status".into()),
+        ("`gaps`", "gaps".into()),
+        ("`book --at`", format!("book {FX} --at {at}")),
+        ("`plot heatmap`, everything", format!("plot heatmap {FX} --from {from} -o p.png")),
+        ("`export book`, everything", format!("export book {FX} -o b.csv")),
+        ("`import`, all of it again", "import broken.log".into()),
+        ("`import`, into a new archive", "import broken.log --data-dir new".into()),
+    ] {
+        print_row(name, &command, &mut recorders);
+    }
+}
+
 fn main() {
     let sizes =
         Vec::from_iter([1, 10, 30].into_iter().filter(|days| is_asked_for(&days.to_string())));
+    if !sizes.is_empty() {
+        on_days(&sizes);
+    }
+    if is_asked_for("segments") {
+        on_many_segments();
+    }
+}
+
+fn on_days(sizes: &[i64]) {
     let mut recorders = Vec::from_iter(sizes.iter().map(|&days| archive_of(days)));
     let levels: usize =
         day(1).filter(Frame::is_board).map(|frame| oracle::points(&frame).len()).sum();
@@ -89,7 +137,10 @@ fn main() {
         levels as f64 / 1e6,
         hour.as_bytes().lines().count()
     );
-    recorders.iter().for_each(|recorder| std::fs::write(recorder.path("hour.log"), &hour).unwrap());
+    for recorder in &recorders {
+        std::fs::write(recorder.path("hour.log"), &hour).unwrap();
+        recorder.ok(&["backup", "copy"]);
+    }
 
     let names = Vec::from_iter(sizes.iter().map(|days| format!("{days} d")));
     table(&Vec::from_iter(["command"].into_iter().chain(names.iter().map(String::as_str))));
@@ -114,16 +165,10 @@ fn main() {
         ("`plot heatmap`, everything", format!("plot heatmap {FX} --from 2026-03-01 -o p.png")),
         ("`export book`, everything, Parquet", format!("export book {FX} -o b.parquet")),
         ("`check`", "check".into()),
+        ("`backup`, a new copy", "backup new".into()),
+        ("`backup --from`, a day", format!("backup new --from {from}")),
+        ("`backup`, a copy that is up to date", "backup copy".into()),
     ] {
-        let cell = |recorder: &mut Recorder| {
-            let (took, memory) = measure(recorder, &command);
-            let secs = took.as_secs_f64();
-            if secs < 1.0 {
-                format!("{:.0} ms, {memory:.0} MiB", secs * 1e3)
-            } else {
-                format!("{secs:.1} s, {memory:.0} MiB")
-            }
-        };
-        println!("| {name} | {} |", Vec::from_iter(recorders.iter_mut().map(cell)).join(" | "));
+        print_row(name, &command, &mut recorders);
     }
 }

@@ -1,20 +1,19 @@
 //! Whether anything grows with time. It fails if memory, descriptors or the WAL do. Parts: month, hung.
 
+#[allow(dead_code)]
+#[path = "../tests/simulation/machine.rs"]
+mod machine;
 mod support;
 
 use std::path::Path;
 
-use boardd::archive::{Archive, Directory, Stream};
-use boardd::bitflyer::wire;
-use boardd::config::Config;
-use boardd::feed::{Desk, Scribe};
-use boardd::influx::Shipper;
-use boardd::market::{Board, Time};
+use boardd::market::Time;
 use boardd_sim::Transport::{JsonRpc, SocketIo};
 use boardd_sim::{
     DAY, Exchange, Gateway, Market, Mode, Profile, SECOND, Usage, interleave, nanos, products,
 };
 
+use crate::machine::Machine;
 use crate::support::{FX, is_asked_for, recorder, table};
 
 /// Memory in MiB, descriptors, and the WAL in MiB.
@@ -37,62 +36,47 @@ fn assert_flat(samples: &[Sample]) {
     );
 }
 
-/// The daemon's desk, scribe and shipper on a simulated clock: two links, a commit each second, a
+/// The daemon's feed, writer and shipper on a simulated clock: two links, a commit each second, a
 /// cut every five hours and the daily maintenance.
 fn month() {
-    let (place, sink, start) =
-        (tempfile::tempdir().unwrap(), Gateway::sink(), nanos("2026-03-01T00:00:00Z"));
-    let (directory, config) = (
-        Directory::new(place.path()),
-        Config::parse(&format!("[influx]\nurl = '{}'", sink.url())).unwrap(),
-    );
-    let archive = Archive::open(&directory).unwrap();
-    archive.skip_flushes().unwrap();
-    let (mut desk, mut scribe) =
-        (Desk::new(&config, Time(start), Time(start)), Scribe::new(config.bitflyer.link_names()));
-    let mut shipper = Shipper::open(&directory, &config.influx).unwrap();
-    let recorded =
-        Vec::from_iter(config.recorded().map(|(feed, product)| Stream::of(feed, product)));
-    let (mut market, mut board) =
-        (Market::new(FX, Profile::THIN, 9000, start).peekable(), Board::default());
+    let (sink, start) = (Gateway::sink(), nanos("2026-03-01T00:00:00Z"));
+    let mut machine = Machine::new(2, true, &sink, start);
+    let recorded = Vec::from_iter(machine.config.recorded());
+    let mut market = Market::new(FX, Profile::THIN, 9000, start).peekable();
     let (mut is_up, mut samples) = ([false; 2], Vec::new());
+    machine.start().unwrap();
+    machine.hear_date(0, true);
     table(&["a thin market, simulated", "memory", "descriptors", "WAL", "archive"]);
     for second in 0..30 * 86_400 {
-        let (now, is_closed) =
-            (Time(start + second * SECOND), (68_520..69_120).contains(&(second % 86_400)));
+        let now = start + second * SECOND;
+        machine.now = now;
+        let is_closed = (68_520..69_120).contains(&(second % 86_400));
         for (link, is_up) in is_up.iter_mut().enumerate() {
             let is_cut = second % 18_000 < 20 && (second / 18_000) as usize % 2 == link;
             let should_be = !is_closed && !is_cut;
-            match (std::mem::replace(is_up, should_be), should_be) {
-                (false, true) => desk.connected(link, now),
-                (true, false) => desk.disconnected(link, "cut", is_closed, now),
+            machine.with_feed(|feed, now| match (std::mem::replace(is_up, should_be), should_be) {
+                (false, true) => feed.connected(link, now),
+                (true, false) => feed.disconnected(link, "cut", is_closed, now),
                 _ => {}
-            }
+            });
         }
-        desk.tick(now, now);
-        scribe.commit(&archive, &desk.take_batches(now), || Ok(())).unwrap();
-        while scribe.merge_one(&archive).unwrap() {}
+        machine.tick().unwrap();
         if second % 10 == 0 {
-            shipper.compare_coverage(&recorded, second % 300 == 0, now).unwrap();
-            while shipper.prepare(now).and_then(|_| shipper.send()).unwrap() {}
-            if second % 3600 == 0 { shipper.save() } else { shipper.save_cursor() }.unwrap();
+            machine.ship(true).unwrap();
+            let shipper = machine.daemon.as_mut().unwrap().shipper.as_mut().unwrap();
+            if second % 3600 == 0 {
+                shipper.save().unwrap();
+            }
+            shipper.compare_coverage(&recorded, second % 300 == 0, Time(now)).unwrap();
         }
-        while let Some(frame) = market.next_if(|frame| frame.time < now.0 + SECOND) {
-            let mut take = |decoded: wire::Frame| {
-                let wire::Frame::Message { channel, product, message } = decoded else { panic!() };
-                (0..2).filter(|&link| is_up[link]).for_each(|link| {
-                    desk.message(link, channel, &product, message.clone(), Time(frame.time))
-                });
-            };
-            wire::Transport::JsonRpc.decode(&frame.json_rpc(), &mut board, &mut take).unwrap();
+        while let Some(frame) = market.next_if(|frame| frame.time < now + SECOND) {
+            machine.now = frame.time;
+            (0..2).filter(|&link| is_up[link]).for_each(|link| machine.deliver(link, &frame));
         }
-        let days = (now.0 + SECOND - start) / DAY;
+        let days = (now + SECOND - start) / DAY;
         if (second + 1) % 86_400 == 0 && [1, 3, 10, 20, 30].contains(&days) {
-            samples.push(sample(
-                &format!("day {days}"),
-                Usage::of(std::process::id()),
-                place.path(),
-            ));
+            let usage = Usage::of(std::process::id());
+            samples.push(sample(&format!("day {days}"), usage, machine.directory.path()));
         }
     }
     assert_flat(&samples);

@@ -1,5 +1,5 @@
 //! The fault campaign. It fails if any level is doubled, or lost without being reported.
-//! Parts: kill, influx, disk, damage, clock, reconnect, maintenance, beside.
+//! Parts: kill, influx, disk, damage, clock, reconnect, maintenance, beside, late, silence, reads.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -7,7 +7,8 @@ mod trial;
 
 use boardd_sim::Transport::{JsonRpc, SocketIo};
 use boardd_sim::{
-    DAY, Execution, Market, Mode, Profile, SECOND, Signal, SmallDisk, now, sleep_ms, wait_for,
+    DAY, Exchange, Execution, Fault, Market, Mode, Profile, Recorder, SECOND, Signal, SmallDisk,
+    now, sleep_ms, wait_for,
 };
 
 use crate::support::{FX, is_asked_for, recorder, table};
@@ -36,7 +37,7 @@ fn kills() -> Vec<Row> {
         .iter()
         .enumerate()
         .filter(|(number, _)| !stored.contains(number))
-        .filter_map(|(_, time)| *time);
+        .filter_map(|(_, sent)| sent.had_a_subscriber.then_some(sent.time));
     // What was sent just after a kill, to a socket that was already dead, is not the next kill's.
     let lost =
         lost.filter(|&time| !kills.iter().any(|&kill| (kill..kill + SECOND / 5).contains(&time)));
@@ -122,8 +123,9 @@ fn damage() -> Vec<Row> {
     );
     let whole = std::fs::read(original.path("data/archive.sqlite")).unwrap();
     let mut random = fastrand::Rng::with_seed(2);
+    let backup = original.path("data").display().to_string();
     let mut with = |name: &str, times: usize, harm: &dyn Fn(&mut Vec<u8>, usize)| {
-        let mut total = Score::default();
+        let mut totals = [Score::default(); 2];
         for _ in 0..times {
             let (recorder, mut bytes) = (recorder(), whole.clone());
             // Half of the damage goes to the first pages, which hold the tables and indexes.
@@ -136,24 +138,22 @@ fn damage() -> Vec<Row> {
             process.stop();
             recorder.ok(&["recover"]);
             recorder.output(&["check"]);
-            let Score { lost, doubled, unreported } =
-                score(&recorder, MESSAGES, &in_the_archive(&recorder), start - SECOND);
-            total = Score {
-                lost: total.lost + lost,
-                doubled: total.doubled + doubled,
-                unreported: total.unreported + unreported,
-            };
+            let score = || score(&recorder, MESSAGES, &in_the_archive(&recorder), start - SECOND);
+            totals[0] += score();
+            recorder.ok(&["import", &backup]);
+            totals[1] += score();
         }
-        (
-            format!("{name} an archive of {} levels", MESSAGES * trial::LEVELS_A_MESSAGE),
-            times,
-            total,
-        )
+        let levels = MESSAGES * trial::LEVELS_A_MESSAGE;
+        [
+            (format!("{name} an archive of {levels} levels"), times, totals[0]),
+            ("the same, then `import` of a backup".into(), times, totals[1]),
+        ]
     };
-    vec![
+    [
         with("a byte flipped in", 100, &|bytes, at| bytes[at] ^= 0x24),
         with("the end cut off", 20, &|bytes, at| bytes.truncate(at)),
     ]
+    .concat()
 }
 
 fn clock_steps() -> Vec<Row> {
@@ -169,7 +169,30 @@ fn clock_steps() -> Vec<Row> {
         }
         (format!("clock steps either way, {name} the exchange's time"), steps.len(), trial.score())
     };
-    vec![with("with", true), with("without", false)]
+    let at_boot = |name: &str, adjust: fn(&mut Recorder, &Exchange)| {
+        let mut trial = Trial::new(&[JsonRpc], |recorder, exchange| {
+            exchange.rest.state().dates_handshakes = false;
+            adjust(recorder, exchange);
+        });
+        sleep_ms(10_000);
+        trial.stop();
+        trial.recorder.environment.truncate(1);
+        let (found, sent) = (trial.finish(), trial.sent.lock().unwrap().clone());
+        let worst = found.iter().map(|&(stamp, number)| (stamp - sent[number].time).abs()).max();
+        assert!(worst < Some(2 * SECOND), "{name}: a stamp is {worst:?} ns off");
+        (format!("{name}, every stamp within 2 s"), 1, trial.score())
+    };
+    vec![
+        with("with", true),
+        with("without", false),
+        at_boot("a boot 3 h behind whose first REST call fails", |recorder, exchange| {
+            exchange.rest.state().faults.push_back(Fault::Stall(2));
+            recorder.set_clock(-3 * 3600);
+        }),
+        at_boot("a `Date` that is an hour stale", |_, exchange| {
+            exchange.rest.state().date_ages.push_back(3600 * SECOND);
+        }),
+    ]
 }
 
 /// Many links, because each waits before it reconnects. Half are cut at once, the recorded one too.
@@ -227,8 +250,90 @@ fn beside() -> Vec<Row> {
     vec![("import, backfill, export and backup beside the recorder".into(), 10, trial.score())]
 }
 
+fn late_standby() -> Vec<Row> {
+    let late_by = |secs: u64| {
+        let trial = Trial::new(&[JsonRpc, SocketIo], |_, exchange| exchange.delay(1, secs * 1000));
+        sleep_ms(secs * 1000 + 5000);
+        trial
+    };
+    let trial = late_by(3);
+    for _ in 0..5 {
+        trial.exchange.mute(0, true);
+        sleep_ms(3000);
+        trial.exchange.mute(0, false);
+        sleep_ms(8000);
+    }
+    let mut rows =
+        vec![("the recorded link drops 3 s, with a standby 3 s late".into(), 5, trial.score())];
+    let mut total = Score::default();
+    for secs in [4, 10, 20, 30] {
+        let mut trial = late_by(secs);
+        trial.exchange.refuse(0, true);
+        trial.exchange.cut(0);
+        trial.lag_millis = secs * 1000;
+        total += trial.score();
+    }
+    rows.push(("the recorded link is cut, with a standby 4 to 30 s late".into(), 4, total));
+    rows
+}
+
+fn silences() -> Vec<Row> {
+    let silenced = || {
+        let trial = plain();
+        for _ in 0..3 {
+            (0..2).for_each(|link| trial.exchange.mute(link, true));
+            sleep_ms(12_000);
+            (0..2).for_each(|link| trial.exchange.mute(link, false));
+            sleep_ms(5000);
+        }
+        trial
+    };
+    let filled = |mut trial: Trial| {
+        trial.stop();
+        let sent = trial.sent.lock().unwrap().clone();
+        let capture = sent.iter().enumerate();
+        let capture = capture.map(|(number, sent)| message(number, sent.time - 10 * SECOND));
+        trial.recorder.import_piped(capture);
+        trial.score()
+    };
+    let without_diffs = plain();
+    for _ in 0..25 {
+        (0..2).for_each(|link| {
+            without_diffs.exchange.kill_channel(link, &format!("lightning_board_{FX}"))
+        });
+        sleep_ms(1000);
+    }
+    (0..2).for_each(|link| without_diffs.exchange.cut(link));
+    sleep_ms(5000);
+    let without_diffs = filled(without_diffs);
+    vec![
+        ("nothing on any link for 12 s, sockets up".into(), 3, silenced().score()),
+        (
+            "the same, then `import` of a capture whose clock is 10 s off".into(),
+            3,
+            filled(silenced()),
+        ),
+        ("no diffs for 25 s, then the same `import`".into(), 1, without_diffs),
+    ]
+}
+
+fn read_errors() -> Vec<Row> {
+    let trial = Trial::new(&[JsonRpc], |recorder, _| recorder.use_a_faulty_disk());
+    for round in 0..5 {
+        // Another writer makes the recorder read the file again.
+        let start = (now() - (round + 1) * DAY) / SECOND * SECOND;
+        trial.recorder.import(&Market::new("BTC_JPY", Profile::TINY, 4, start).run(10));
+        trial.recorder.set_disk("fail-reads-after 0");
+        sleep_ms(2500);
+        trial.recorder.set_disk("");
+        sleep_ms(3000);
+    }
+    assert!(trial.recorder.log().contains("the disk failed to read"));
+    vec![("every read fails for 2.5 s".into(), 5, trial.score())]
+}
+
 fn main() {
-    let parts: [(&str, Part); 8] = [
+    let parts: [(&str, Part); 11] = [
         ("kill", kills),
         ("influx", influx),
         ("disk", full_disk),
@@ -237,6 +342,9 @@ fn main() {
         ("reconnect", reconnects),
         ("maintenance", maintenance),
         ("beside", beside),
+        ("late", late_standby),
+        ("silence", silences),
+        ("reads", read_errors),
     ];
     let running = Vec::from_iter(
         parts

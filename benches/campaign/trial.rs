@@ -23,8 +23,19 @@ pub struct Score {
     pub unreported: usize,
 }
 
-/// When each message was sent, or `None` if boardd was not connected.
-type Sent = Arc<Mutex<Vec<Option<i64>>>>;
+impl std::ops::AddAssign for Score {
+    fn add_assign(&mut self, other: Self) {
+        self.lost += other.lost;
+        self.doubled += other.doubled;
+        self.unreported += other.unreported;
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Sent {
+    pub time: i64,
+    pub had_a_subscriber: bool,
+}
 
 pub struct Trial {
     pub process: Option<Process>,
@@ -32,7 +43,10 @@ pub struct Trial {
     pub exchange: Arc<Exchange>,
     pub gateway: Gateway,
     pub influx: Influx,
-    pub sent: Sent,
+    /// By number.
+    pub sent: Arc<Mutex<Vec<Sent>>>,
+    /// How late the last message arrives.
+    pub lag_millis: u64,
     links: usize,
     started: i64,
     feeding: Option<(Arc<AtomicBool>, JoinHandle<()>)>,
@@ -52,7 +66,7 @@ impl Trial {
         let mut recorder =
             recorder().recording(exchange.settings(links), &[FX]).shipping(gateway.url());
         adjust(&mut recorder, &exchange);
-        let (sent, links, started) = (Sent::default(), links.len(), now());
+        let (sent, links, started) = (Arc::default(), links.len(), now());
         let mut trial = Self {
             process: None,
             recorder,
@@ -60,6 +74,7 @@ impl Trial {
             gateway,
             influx,
             sent,
+            lag_millis: 0,
             links,
             started,
             feeding: None,
@@ -71,8 +86,8 @@ impl Trial {
         let thread = std::thread::spawn(move || {
             while !stop.load(Ordering::Relaxed) {
                 let mut sent = sent.lock().unwrap();
-                let frame = message(sent.len(), now());
-                sent.push(exchange.publish(&frame).then_some(frame.time));
+                let frame = message(sent.len(), now() / 100 * 100);
+                sent.push(Sent { time: frame.time, had_a_subscriber: exchange.publish(&frame) });
                 drop(sent);
                 sleep_ms(25);
             }
@@ -88,14 +103,19 @@ impl Trial {
         self.exchange.wait_for_subscribers(self.links, 4);
     }
 
-    /// Lets it run on a little, and has it ship everything.
-    pub fn finish(&mut self) -> Found {
+    /// Lets it run on a little, and stops the exchange and then the recorder.
+    pub fn stop(&mut self) {
+        let Some((is_over, thread)) = self.feeding.take() else { return };
         sleep_ms(3000);
-        let (is_over, thread) = self.feeding.take().unwrap();
         is_over.store(true, Ordering::Relaxed);
         thread.join().unwrap();
-        sleep_ms(3500);
+        sleep_ms(3500 + self.lag_millis);
         self.process.take().unwrap().stop();
+    }
+
+    /// Stops it, and has it ship everything.
+    pub fn finish(&mut self) -> Found {
+        self.stop();
         self.recorder.ok(&["ship"]);
         self.influx
             .stamped_board(FX)

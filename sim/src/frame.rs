@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::value::RawValue;
 
+use crate::SECOND;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Snapshot,
@@ -113,6 +115,18 @@ pub(crate) fn spell(number: f64) -> String {
 
 pub fn capture_text<'a>(frames: impl IntoIterator<Item = &'a Frame>) -> String {
     frames.into_iter().map(Frame::line).collect()
+}
+
+/// A capture that breaks off every three seconds, after a snapshot and a diff. In the nth piece the
+/// only bid is 100 + n % 50.
+pub fn broken_capture(product: &str, start: i64, pieces: i64) -> String {
+    let piece = |index: i64| {
+        let (time, bids) = (start + index * 3 * SECOND, [(100.0 + (index % 50) as f64, 1.0)]);
+        let frames = [(0, Kind::Snapshot), (SECOND, Kind::Diff)]
+            .map(|(after, kind)| Frame::board(time + after, kind, product, &bids, &[(200.0, 1.0)]));
+        capture_text(&frames) + "\n"
+    };
+    (0..pieces).map(piece).collect()
 }
 
 pub fn read_capture(path: &Path) -> Vec<Frame> {

@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 
 pub use disk::SmallDisk;
 pub use exchange::{Exchange, Transport};
-pub use frame::{Frame, Kind, capture_text, read_capture, real_captures};
+pub use frame::{Frame, Kind, broken_capture, capture_text, read_capture, real_captures};
 pub use gateway::{Gateway, Mode};
 pub use influx::{Influx, Row};
 pub use market::{Market, Profile, interleave, products};

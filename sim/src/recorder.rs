@@ -66,8 +66,26 @@ impl Recorder {
 
     /// After `set_clock`, also for what is running.
     pub fn step_clock(&self, offset_secs: i64) {
-        std::fs::write(self.path("next-clock"), format!("{offset_secs:+}\n")).unwrap();
-        std::fs::rename(self.path("next-clock"), self.path("clock")).unwrap();
+        self.replace_file("clock", &format!("{offset_secs:+}\n"));
+    }
+
+    /// Puts faulty_disk/preload.rs under its commands.
+    pub fn use_a_faulty_disk(&mut self) {
+        self.environment.extend([
+            ("LD_PRELOAD", concat!(env!("OUT_DIR"), "/libpreload.so").into()),
+            ("FAULTY_DISK", self.path("disk").into()),
+        ]);
+    }
+
+    /// After `use_a_faulty_disk`, also for what is running. That library lists the faults.
+    pub fn set_disk(&self, fault: &str) {
+        self.replace_file("disk", fault);
+    }
+
+    /// It is never seen half written.
+    fn replace_file(&self, name: &str, text: &str) {
+        std::fs::write(self.path("next"), text).unwrap();
+        std::fs::rename(self.path("next"), self.path(name)).unwrap();
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {

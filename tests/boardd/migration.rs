@@ -69,11 +69,11 @@ fn a_kill_at_any_write_of_the_migration_loses_nothing() {
     let mut formats = Vec::new();
     for write in (1..).step_by(3) {
         let mut recorder = with_format_1();
-        use_a_faulty_disk(&mut recorder);
-        set_disk(&recorder, &format!("kill-at-write {write}"));
+        recorder.use_a_faulty_disk();
+        recorder.set_disk(&format!("kill-at-write {write}"));
         std::fs::write(recorder.path("empty.log"), "").unwrap();
         let has_survived = recorder.output(&["import", "empty.log"]).status.success();
-        set_disk(&recorder, "");
+        recorder.set_disk("");
         assert_whole(&recorder);
         formats.push(format(&recorder));
         recorder.ok(&["import", "empty.log"]);

@@ -7,7 +7,7 @@ fn with_records() -> (Recorder, usize) {
     let (mut recorder, frames) = (recorder(), market(Profile::DEEP, 140, 500));
     recorder.import(&frames);
     recorder.ok(&["backup", "whole"]);
-    use_a_faulty_disk(&mut recorder);
+    recorder.use_a_faulty_disk();
     (recorder, oracle::board_points(&frames, FX).len())
 }
 
@@ -25,9 +25,9 @@ fn one_failed_read_while_shipping_loses_no_point() {
     for read in (1..400).step_by(13) {
         start_afresh(&recorder);
         sink.state().board_lines = 0;
-        set_disk(&recorder, &format!("fail-read {read}"));
+        recorder.set_disk(&format!("fail-read {read}"));
         recorder.ok(&["ship"]);
-        set_disk(&recorder, "");
+        recorder.set_disk("");
         assert!(sink.state().board_lines >= points, "read {read}");
         assert_eq!(recorder.gap_reasons(FX), [""; 0], "read {read}");
     }
@@ -37,12 +37,12 @@ fn one_failed_read_while_shipping_loses_no_point() {
 fn one_failed_read_during_a_check_marks_nothing() {
     let (recorder, _) = with_records();
     for read in (1..800).step_by(11) {
-        set_disk(&recorder, &format!("fail-read {read}"));
+        recorder.set_disk(&format!("fail-read {read}"));
         assert_says(&recorder.ok(&["check"]), &["every record is whole"]);
     }
-    set_disk(&recorder, "fail-reads-after 100");
+    recorder.set_disk("fail-reads-after 100");
     assert_says(&recorder.fails(&["check"]), &["the disk failed to read"]);
-    set_disk(&recorder, "");
+    recorder.set_disk("");
     assert_eq!(recorder.gap_reasons(FX), [""; 0]);
 }
 
@@ -60,16 +60,16 @@ fn a_mark_of_damage_goes_when_the_record_reads_well() {
 
 #[test]
 fn seconds_of_read_errors_cost_the_recorder_nothing() {
-    let rig = Rig::start_with(&[JsonRpc], &[FX], |recorder, _| use_a_faulty_disk(recorder));
+    let rig = Rig::start_with(&[JsonRpc], &[FX], |recorder, _| recorder.use_a_faulty_disk());
     let frames = busy_market(141, 14);
     std::thread::scope(|threads| {
         threads.spawn(|| rig.exchange.play(&frames, 1.0));
         sleep_ms(3000);
         // Another writer makes the recorder read the file again.
         tamper(&rig.recorder, "INSERT INTO notes VALUES ('stranger', '0')");
-        set_disk(&rig.recorder, "fail-reads-after 0");
+        rig.recorder.set_disk("fail-reads-after 0");
         sleep_ms(2500);
-        set_disk(&rig.recorder, "");
+        rig.recorder.set_disk("");
     });
     assert!(!rig.recorder.log().contains("is damaged"), "{}", rig.recorder.log());
     assert_says(&rig.recorder.log(), &["the disk failed to read"]);

@@ -199,26 +199,3 @@ pub fn python(recorder: &Recorder, script: &std::path::Path, arguments: &[&str])
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
-
-/// Puts tests/faulty_disk/preload.rs under the recorder's commands. What the file `disk` says then
-/// happens to the archive.
-pub fn use_a_faulty_disk(recorder: &mut Recorder) {
-    static LIBRARY: std::sync::LazyLock<std::path::PathBuf> = std::sync::LazyLock::new(|| {
-        let library = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("libfaulty_disk.so");
-        let mut rustc = std::process::Command::new("rustc");
-        rustc.args(["--edition=2024", "--crate-type=cdylib", "-O", "-o"]).arg(&library);
-        assert!(
-            rustc.arg(project_file("tests/faulty_disk/preload.rs")).status().unwrap().success()
-        );
-        library
-    });
-    recorder.environment.extend([
-        ("LD_PRELOAD", LIBRARY.clone().into()),
-        ("FAULTY_DISK", recorder.path("disk").into()),
-    ]);
-}
-
-pub fn set_disk(recorder: &Recorder, fault: &str) {
-    std::fs::write(recorder.path("next-disk"), fault).unwrap();
-    std::fs::rename(recorder.path("next-disk"), recorder.path("disk")).unwrap();
-}

@@ -141,17 +141,10 @@ fn time_that_is_pruned_during_an_export_is_called_pruned() {
 fn a_book_and_a_heatmap_do_not_read_every_segment() {
     const SEGMENTS: i64 = 20_000;
     let mut recorder = recorder();
-    let segment = |index: i64| {
-        let (time, level) = (past() + index * 3 * SECOND, [(100.0 + index as f64 % 50.0, 1.0)]);
-        let frames = [(0, Kind::Snapshot), (SECOND, Kind::Diff)]
-            .map(|(after, kind)| Frame::board(time + after, kind, FX, &level, &[(200.0, 1.0)]));
-        capture_text(&frames) + "\n"
-    };
-    std::fs::write(recorder.path("broken.log"), String::from_iter((0..SEGMENTS).map(segment)))
-        .unwrap();
+    std::fs::write(recorder.path("broken.log"), broken_capture(FX, past(), SEGMENTS)).unwrap();
     recorder.ok(&["import", "broken.log"]);
-    use_a_faulty_disk(&mut recorder);
-    set_disk(&recorder, "fail-reads-after 200");
+    recorder.use_a_faulty_disk();
+    recorder.set_disk("fail-reads-after 200");
     for index in [1, SEGMENTS / 2, SEGMENTS - 1] {
         assert_eq!(
             book_at(&recorder, FX, past() + index * 3 * SECOND)[0],
@@ -162,6 +155,6 @@ fn a_book_and_a_heatmap_do_not_read_every_segment() {
         &recorder.fails(&["book", FX, "--at", &at(past() + 3002 * SECOND)]),
         &["is covered until", "again from"],
     );
-    set_disk(&recorder, &format!("fail-reads-after {}", 4 * SEGMENTS));
+    recorder.set_disk(&format!("fail-reads-after {}", 4 * SEGMENTS));
     assert_says(&recorder.ok(&["plot", "heatmap", FX, "-o", "map.png"]), &["19,999 gaps"]);
 }
