@@ -44,7 +44,7 @@ pub use directory::{Directory, Disk, Duty, Lock, Scratch};
 pub use fault::{is_damage, is_disk_full, is_read_failure};
 pub use interleave::Interleave;
 pub use record::{Effort, Entry, Header, Record};
-pub use replies::Reply;
+pub use replies::StoredReply;
 pub use rows::{Row, Rows};
 pub use salvage::Salvaged;
 pub use segment::{Segment, SegmentId};

@@ -10,7 +10,7 @@ use super::store::Found;
 use crate::market::{Dataset, Gap, Kind, Message, Reason, Span, Stream, Time};
 
 #[derive(Clone, Debug)]
-pub struct Reply {
+pub struct StoredReply {
     pub record: i64,
     /// The times that its rows are about.
     pub about: Span,
@@ -25,7 +25,7 @@ impl Entry<'_> {
 
 impl Archive {
     /// A stream's replies that reach into `span`, earliest first.
-    pub fn replies(&self, stream: &Stream, span: &Span) -> Result<Vec<Reply>> {
+    pub fn replies(&self, stream: &Stream, span: &Span) -> Result<Vec<StoredReply>> {
         let (dataset, product) = stream.names();
         self.all(
             "SELECT id, start, end, length(body) FROM records
@@ -33,7 +33,7 @@ impl Archive {
              ORDER BY start, id",
             params![dataset, product, span.start, span.end],
             |row| {
-                Ok(Reply {
+                Ok(StoredReply {
                     record: row.get(0)?,
                     about: span_at(row, 1)?,
                     stored_bytes: row.get(3)?,
@@ -43,7 +43,7 @@ impl Archive {
     }
 
     /// If it cannot be read and nothing has taken its place, its time is added to `gaps`.
-    pub fn read_reply(&self, reply: &Reply, gaps: &mut Vec<Gap>) -> Result<Option<Record>> {
+    pub fn read_reply(&self, reply: &StoredReply, gaps: &mut Vec<Gap>) -> Result<Option<Record>> {
         match self.record(reply.record)? {
             Some(Found::Record(record)) => return Ok(Some(record)),
             Some(Found::Replaced) => {}

@@ -10,7 +10,7 @@ use rangemap::RangeSet;
 use super::exchange::{self, Exchange};
 use super::execution_rows::ExecutionRows;
 use super::planner::holes;
-use super::source::{Answer, Budget, Call, Progress, Source, Wanted};
+use super::source::{Absorbed, Answer, Budget, Call, Source, Wanted};
 use crate::archive::{Archive, Entry, State, Transaction};
 use crate::bitflyer::rest::{self, PAGE_ROWS, Refusal};
 use crate::http;
@@ -132,7 +132,7 @@ impl Source for Executions {
         transaction: &Transaction,
         page: &Page,
         answer: &Answer,
-    ) -> Result<Progress<Page>> {
+    ) -> Result<Absorbed<Page>> {
         let page =
             &Page { times: page.times.start..page.times.end.min(answer.as_of), ..page.clone() };
         match exchange::body(&answer.reply) {
@@ -142,7 +142,7 @@ impl Source for Executions {
                     .downcast_ref()
                     .is_some_and(|refusal: &Refusal| refusal.status == Refusal::TOO_OLD) =>
             {
-                Ok(Progress {
+                Ok(Absorbed {
                     rows: 0,
                     next: Vec::from_iter(page.meet_the_limit(transaction, answer.as_of)?),
                 })
@@ -175,7 +175,7 @@ impl Page {
         transaction: &Transaction,
         rows: ExecutionRows,
         answer: &Answer,
-    ) -> Result<Progress<Self>> {
+    ) -> Result<Absorbed<Self>> {
         let readable = || rows.readable.iter().map(|(row, _)| row);
         ensure!(readable().all(|row| row.id < self.ids.end), "the server ignored `before`");
         ensure!(rows.unreadable.len() < PAGE_ROWS, "no row of the page is an execution");
@@ -197,11 +197,11 @@ impl Page {
         let Some(lowest) = readable().min_by_key(|row| row.id) else {
             let state = if self.is_bounded { State::Have } else { State::Empty };
             cover(self.ids.start..top, self.kept_from(answer.as_of), state)?;
-            return Ok(Progress { rows: 0, next: Vec::new() });
+            return Ok(Absorbed { rows: 0, next: Vec::new() });
         };
         if lowest.id <= self.ids.start || (is_short && self.is_bounded) {
             cover(self.ids.start..top, self.times.start, State::Have)?;
-            return Ok(Progress { rows: stored, next: Vec::new() });
+            return Ok(Absorbed { rows: stored, next: Vec::new() });
         }
         let until = lowest.exec_date.floor(MILLISECOND).min(self.times.end);
         cover(lowest.id..top, until, State::Have)?;
@@ -219,7 +219,7 @@ impl Page {
             page_time,
             ..self.clone()
         };
-        Ok(Progress {
+        Ok(Absorbed {
             rows: stored,
             next: Vec::from_iter((until >= self.wanted_from).then_some(next)),
         })

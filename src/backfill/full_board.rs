@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::exchange::{self, Exchange};
-use super::source::{Answer, Budget, Call, Progress, Source, Wanted};
+use super::source::{Absorbed, Answer, Budget, Call, Source, Wanted};
 use crate::archive::{Archive, Entry, State, Transaction};
 use crate::bitflyer::rest;
 use crate::http;
@@ -56,7 +56,7 @@ impl Source for FullBoard {
         transaction: &Transaction,
         product: &Product,
         answer: &Answer,
-    ) -> Result<Progress<Product>> {
+    ) -> Result<Absorbed<Product>> {
         let body = exchange::body(&answer.reply)?;
         let board = rest::parse_board(body).context("the reply is not a board")?;
         let (stream, now) = (Stream::new(Dataset::FullBoard, product), answer.received);
@@ -65,7 +65,7 @@ impl Source for FullBoard {
         transaction.add_reply(&stream, now.instant(), &Entry::reply(now, body))?;
         let since = previous.map_or(now, |previous| previous.about.start);
         transaction.cover(&stream, &(since..now.just_after()), State::Have)?;
-        Ok(Progress { rows: board.levels().count(), next: Vec::new() })
+        Ok(Absorbed { rows: board.levels().count(), next: Vec::new() })
     }
 
     fn describe(&self, product: &Product) -> String {

@@ -16,7 +16,7 @@ mod table;
 
 use anyhow::{Result, bail};
 
-pub use runner::{Job, Tally};
+pub use runner::{AnySource, Tally};
 pub use source::Wanted;
 
 use crate::bitflyer::rest;
@@ -38,9 +38,9 @@ pub fn datasets(config: &Config) -> Vec<(Dataset, bool)> {
 pub fn jobs(
     config: &Config,
     datasets: impl IntoIterator<Item = Dataset>,
-) -> Vec<Result<Box<dyn Job>>> {
+) -> Vec<Result<Box<dyn AnySource>>> {
     let exchange = exchange::Exchange::new(config);
-    let job = |dataset: Dataset| -> Result<Box<dyn Job>> {
+    let job = |dataset: Dataset| -> Result<Box<dyn AnySource>> {
         Ok(match (&dataset, config.sources.get(dataset.name())) {
             (_, Some(source)) => Box::new(declared::table(dataset.name(), source)?),
             (Dataset::FullBoard, _) => Box::new(full_board::FullBoard(exchange.clone())),

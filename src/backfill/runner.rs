@@ -36,7 +36,7 @@ pub struct Tally {
 }
 
 /// A source, with the type of its requests hidden.
-pub trait Job: Send {
+pub trait AnySource: Send {
     fn dataset(&self) -> Dataset;
     fn sweep_every(&self) -> Duration;
     fn knows(&self, product: &str) -> bool;
@@ -51,7 +51,7 @@ pub trait Job: Send {
     ) -> Result<Tally>;
 }
 
-impl<S: Source<Request: Send + 'static> + Send> Job for S {
+impl<S: Source<Request: Send + 'static> + Send> AnySource for S {
     fn dataset(&self) -> Dataset {
         Source::dataset(self)
     }

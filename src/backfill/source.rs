@@ -55,7 +55,7 @@ pub struct Answer {
 }
 
 /// The rows that a reply brought, and the requests that it calls for.
-pub struct Progress<R> {
+pub struct Absorbed<R> {
     pub rows: usize,
     pub next: Vec<R>,
 }
@@ -92,7 +92,7 @@ pub trait Source {
         transaction: &Transaction,
         request: &Self::Request,
         answer: &Answer,
-    ) -> Result<Progress<Self::Request>>;
+    ) -> Result<Absorbed<Self::Request>>;
     fn describe(&self, request: &Self::Request) -> String;
 
     /// Whether it can be asked about this product or symbol.

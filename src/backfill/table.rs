@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 
 use super::grid::Grid;
 use super::planner::{self, Ask, Slots, Ways};
-use super::source::{Answer, Budget, Call, Hopeless, Progress, Source, Wanted};
+use super::source::{Absorbed, Answer, Budget, Call, Hopeless, Source, Wanted};
 use crate::archive::{Archive, Entry, Row, Rows, State, Transaction};
 use crate::http::{self, Reply};
 use crate::market::{Dataset, Span, Stream, Time};
@@ -176,7 +176,7 @@ impl Source for Table {
         transaction: &Transaction,
         ask: &Ask,
         answer: &Answer,
-    ) -> Result<Progress<Ask>> {
+    ) -> Result<Absorbed<Ask>> {
         let (symbol, slots) = self.asked(ask);
         let name = symbol.map(|symbol| &*self.layout.symbols[symbol].0);
         let Rows { keys, rows } = self.dialect.rows(&answer.reply, name)?;
@@ -185,7 +185,7 @@ impl Source for Table {
             Some(symbol) if is_full && slots.end - slots.start > 1 => {
                 let middle = slots.start.midpoint(slots.end);
                 let halves = [slots.start..middle, middle..slots.end];
-                return Ok(Progress {
+                return Ok(Absorbed {
                     rows: 0,
                     next: halves.map(|slots| Ask::BySymbol { symbol, slots }).into(),
                 });
@@ -233,7 +233,7 @@ impl Source for Table {
                 &Entry::reply(answer.received, &json),
             )?;
         }
-        Ok(Progress { rows: count, next: Vec::new() })
+        Ok(Absorbed { rows: count, next: Vec::new() })
     }
 
     fn describe(&self, ask: &Ask) -> String {

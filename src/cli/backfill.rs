@@ -9,7 +9,7 @@ use super::ship;
 use super::terminal::{note, progress_bar, say};
 use super::times::Range;
 use crate::archive::{Archive, Directory, Duty, Lock};
-use crate::backfill::{self, Job, Tally, Wanted};
+use crate::backfill::{self, AnySource, Tally, Wanted};
 use crate::market::{Dataset, Time, brief_duration, count};
 
 const NO_HISTORY: &str = "cannot be fetched: bitFlyer keeps no history of the board or the ticker. \
@@ -91,7 +91,7 @@ fn datasets(arguments: &Arguments, setup: &Setup) -> Result<Vec<Dataset>> {
     }
 }
 
-fn preview(jobs: &mut [Box<dyn Job>], wanted: &Wanted, setup: &Setup) -> Result<()> {
+fn preview(jobs: &mut [Box<dyn AnySource>], wanted: &Wanted, setup: &Setup) -> Result<()> {
     // A dry run leaves no archive behind, and needs no right to write to one.
     let scratch = tempfile::tempdir()?;
     let archive = match setup.directory.has_archive()? {
@@ -126,7 +126,7 @@ fn take_over(directory: &Directory) -> Result<[Lock; 2]> {
     }
 }
 
-fn fetch(job: &mut dyn Job, archive: &Archive, wanted: &Wanted) -> Result<Tally> {
+fn fetch(job: &mut dyn AnySource, archive: &Archive, wanted: &Wanted) -> Result<Tally> {
     let (bar, mut has_mentioned) = (progress_bar(job.dataset().name(), Some(0)), false);
     let dataset = job.dataset();
     job.run(archive, wanted, &mut |tally| {

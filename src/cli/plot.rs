@@ -11,7 +11,7 @@ use super::times::{self, Range};
 use crate::archive::Archive;
 use crate::market::{Dataset, Stream, Time, count};
 use crate::replay::book_at;
-use crate::replay::plot::{Depth, Format, Heatmap};
+use crate::replay::plot::{Depth, Heatmap, ImageType};
 
 const USUAL_LENGTH: Duration = Duration::from_secs(86_400);
 
@@ -39,7 +39,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
-    let (format, path) = (Format::of(&arguments.output)?, &*arguments.output);
+    let (format, path) = (ImageType::of(&arguments.output)?, &*arguments.output);
     let archive = Archive::read(&setup.directory)?;
     setup.directory.refuse_as_output(path)?;
     let product = &find_product(&archive, &arguments.product, "board", |stream| {

@@ -9,7 +9,7 @@ use log::{error, info, warn};
 use super::shared::SharedState;
 use super::trouble::Trouble;
 use crate::archive::{Archive, Directory, Duty};
-use crate::backfill::{self, Job, Tally, Wanted};
+use crate::backfill::{self, AnySource, Tally, Wanted};
 use crate::bitflyer::maintenance;
 use crate::config::Config;
 use crate::market::Uptime;
@@ -27,7 +27,7 @@ pub struct BackfillThread {
 }
 
 struct Turn {
-    job: Box<dyn Job>,
+    job: Box<dyn AnySource>,
     due: Uptime,
     trouble: Trouble,
 }
@@ -96,7 +96,7 @@ impl BackfillThread {
     }
 
     /// `None` if `boardd backfill` is running, which goes first.
-    fn backfill(&self, job: &mut dyn Job, deadline: Uptime) -> Result<Option<Tally>> {
+    fn backfill(&self, job: &mut dyn AnySource, deadline: Uptime) -> Result<Option<Tally>> {
         let may_run = || !self.directory.is_locked(Duty::BackfillCommand);
         let lock = if may_run() { self.directory.lock(Duty::Backfiller)? } else { None };
         let Some(_lock) = lock else { return Ok(None) };

@@ -7,7 +7,7 @@ use rangemap::{RangeMap, RangeSet};
 
 use super::job::{Job, Outcome, Purpose, Report};
 use super::mending::{our_losses, take_losses_in};
-use crate::archive::{Entry, Found, Record, Reply, Rows, State, Transaction};
+use crate::archive::{Entry, Found, Record, Rows, State, StoredReply, Transaction};
 use crate::market::{Dataset, Span, Stream, Time, hull, overlap};
 
 const STREAMS_A_TRANSACTION: usize = 200;
@@ -44,7 +44,7 @@ pub fn fill(job: &Job, streams: &[Stream], report: &mut Report) -> Result<()> {
 }
 
 /// Their replies, less those that a backup has copied already, or that lie in time that is to stay pruned.
-pub fn new_replies(job: &Job, stream: &Stream) -> Result<Vec<Reply>> {
+pub fn new_replies(job: &Job, stream: &Stream) -> Result<Vec<StoredReply>> {
     let mut replies = job.from.replies(stream, &job.span)?;
     if job.purpose == Purpose::Backup {
         let damaged = job.into.times_in_state(stream, &job.span, State::Damaged)?;

@@ -25,7 +25,7 @@ pub struct Client {
     pub version: Option<String>,
 }
 
-pub enum Written {
+pub enum WriteOutcome {
     All,
     /// With InfluxDB's reason for dropping the rest.
     Some(String),
@@ -124,7 +124,7 @@ impl Client {
         Wait { cause, at_least: SLOW_RETRY }.into()
     }
 
-    pub fn write(&mut self, lines: &[u8]) -> Result<Written> {
+    pub fn write(&mut self, lines: &[u8]) -> Result<WriteOutcome> {
         let url = self.write_url.clone();
         let reply = if self.compresses {
             let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -140,10 +140,10 @@ impl Client {
         };
         let wait = |cause, at_least| Err(Wait { cause, at_least }.into());
         match meaning(reply.status, &String::from_utf8_lossy(&reply.body)) {
-            Meaning::Stored => Ok(Written::All),
-            Meaning::Partial => Ok(Written::Some(self.brief(&reply))),
-            Meaning::TooLarge => Ok(Written::TooLarge),
-            Meaning::NoDatabase => Ok(Written::NoDatabase),
+            Meaning::Stored => Ok(WriteOutcome::All),
+            Meaning::Partial => Ok(WriteOutcome::Some(self.brief(&reply))),
+            Meaning::TooLarge => Ok(WriteOutcome::TooLarge),
+            Meaning::NoDatabase => Ok(WriteOutcome::NoDatabase),
             Meaning::Denied => Err(self.denied(&reply)),
             Meaning::PriceConflict => {
                 let advice = "set `price` under [influx] to match, or name a new `database`";

@@ -12,6 +12,6 @@ mod resend;
 mod restored;
 mod shipper;
 
-pub use client::{Client, Written};
+pub use client::{Client, WriteOutcome};
 pub use coverage_points::STEP as COVERAGE_STEP;
 pub use shipper::{Driver, Shipper};

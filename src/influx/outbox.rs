@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use log::{info, warn};
 
-use super::client::{Client, Written};
+use super::client::{Client, WriteOutcome};
 use crate::archive::{Archive, Header, SegmentId};
 use crate::config;
 use crate::market::{Span, Time, hull};
@@ -79,16 +79,16 @@ impl Outbox {
             let allowed = &self.lines[..self.lines.len().min(self.body_limit)];
             let length = memchr::memrchr(b'\n', allowed).map_or(first_line, |end| end + 1);
             match self.client.write(&self.lines[..length])? {
-                Written::All => {}
-                Written::Some(cause) => self.note_refusal(archive, &cause)?,
-                Written::TooLarge if length == first_line => {
+                WriteOutcome::All => {}
+                WriteOutcome::Some(cause) => self.note_refusal(archive, &cause)?,
+                WriteOutcome::TooLarge if length == first_line => {
                     bail!("InfluxDB finds even one line too large")
                 }
-                Written::TooLarge => {
+                WriteOutcome::TooLarge => {
                     self.body_limit = length / 2;
                     continue;
                 }
-                Written::NoDatabase => {
+                WriteOutcome::NoDatabase => {
                     before_creating()?;
                     self.client.create_database()?;
                     info!("created the database at {}", self.destination);

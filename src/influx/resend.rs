@@ -6,7 +6,7 @@ use anyhow::Result;
 use super::outbox::Outbox;
 use super::points;
 use super::restored::Delivered;
-use crate::archive::{Archive, Entry, Found, Next, Reply, Segment, Walk};
+use crate::archive::{Archive, Entry, Found, Next, Segment, StoredReply, Walk};
 use crate::config::PriceType;
 use crate::market::{Span, Stream};
 use crate::replay::Follower;
@@ -23,7 +23,7 @@ pub struct Resend {
 
 enum Part {
     Segment(Segment),
-    Reply(Stream, Reply),
+    Reply(Stream, StoredReply),
 }
 
 impl Resend {

@@ -14,6 +14,7 @@ mod import;
 mod influx_faults;
 mod influx_versions;
 mod late_links;
+mod layout;
 mod links;
 mod mending;
 mod migration;

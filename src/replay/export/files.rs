@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::cell::{Cell, Column};
 use super::request::{Request, Target};
-use super::table::Table;
+use super::table::TableWriter;
 use crate::market::{Gap, Time};
 
 const ROWS_A_REPORT: u64 = 4096;
@@ -21,7 +21,7 @@ pub struct Files<'a> {
     request: &'a Request<'a>,
     /// Empty for a capture, whose rows are lines.
     columns: Vec<Column>,
-    table: Option<Table>,
+    table: Option<TableWriter>,
     /// Times at which a new stretch begins, the latest first.
     cuts: Vec<Time>,
     written: Written,
@@ -47,7 +47,7 @@ impl<'a> Files<'a> {
     /// Ends the stretch. Returns whether what follows goes to another file.
     pub fn cut(&mut self) -> Result<bool> {
         let splits = matches!(self.request.target, Target::Stretches(_));
-        self.table.take_if(|_| splits).map(Table::finish).transpose()?;
+        self.table.take_if(|_| splits).map(TableWriter::finish).transpose()?;
         Ok(splits)
     }
 
@@ -66,7 +66,7 @@ impl<'a> Files<'a> {
         }
     }
 
-    fn open(&mut self, time: Time) -> Result<&mut Table> {
+    fn open(&mut self, time: Time) -> Result<&mut TableWriter> {
         let path = match &self.request.target {
             Target::StandardOutput => None,
             Target::File(path) => Some(path.clone()),
@@ -79,13 +79,13 @@ impl<'a> Files<'a> {
         if let Some(path) = &path {
             self.request.archive.directory().refuse_as_output(path)?;
         }
-        let table = Table::create(path.as_deref(), &self.columns)?;
+        let table = TableWriter::create(path.as_deref(), &self.columns)?;
         self.written.files.extend(path);
         Ok(self.table.insert(table))
     }
 
     pub fn finish(self, gaps: Vec<Gap>) -> Result<(Written, Vec<Gap>)> {
-        self.table.map(Table::finish).transpose()?;
+        self.table.map(TableWriter::finish).transpose()?;
         Ok((self.written, gaps))
     }
 }

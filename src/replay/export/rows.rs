@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use super::cell::{Cell, Type};
 use super::files::{Files, Written};
 use super::request::Request;
-use crate::archive::{Reply, Row, Rows};
+use crate::archive::{Row, Rows, StoredReply};
 use crate::market::{Dataset, Gap, Time};
 use crate::replay::reorder::Reorder;
 
@@ -54,7 +54,7 @@ pub fn export(
 fn wanted_rows(
     request: &Request,
     symbol: Option<&str>,
-    reply: &Reply,
+    reply: &StoredReply,
     gaps: &mut Vec<Gap>,
 ) -> Result<Vec<Row>> {
     let Some(record) = request.archive.read_reply(reply, gaps)? else { return Ok(Vec::new()) };
@@ -69,7 +69,7 @@ fn wanted_rows(
 fn fields(
     request: &Request,
     symbol: Option<&str>,
-    replies: &[Reply],
+    replies: &[StoredReply],
 ) -> Result<IndexMap<String, Type>> {
     let mut fields = IndexMap::new();
     for reply in replies {

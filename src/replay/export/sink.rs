@@ -10,14 +10,14 @@ use anyhow::{Context, Result, bail};
 use tempfile::TempPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum FileType {
     Plain,
     Gzip,
     Zstd,
     Parquet,
 }
 
-impl Format {
+impl FileType {
     pub fn of(path: Option<&Path>) -> Result<Self> {
         let extension = path.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
         Ok(match extension.to_str().unwrap_or_default() {
@@ -46,21 +46,21 @@ enum Encoder {
 
 impl Sink {
     pub fn create(path: Option<&Path>) -> Result<Self> {
-        let format = Format::of(path)?;
+        let format = FileType::of(path)?;
         let (file, unfinished) = match path {
             Some(path) => open(path).with_context(|| format!("cannot write {}", path.display()))?,
             None => (io::stdout().as_fd().try_clone_to_owned()?.into(), None),
         };
         let encoder = match format {
-            Format::Gzip => {
+            FileType::Gzip => {
                 Encoder::Gzip(flate2::write::GzEncoder::new(file, flate2::Compression::new(2)))
             }
-            Format::Zstd => {
+            FileType::Zstd => {
                 let mut encoder = zstd::Encoder::new(file, 3)?;
                 encoder.include_checksum(true)?;
                 Encoder::Zstd(encoder)
             }
-            Format::Plain | Format::Parquet => Encoder::Plain(file),
+            FileType::Plain | FileType::Parquet => Encoder::Plain(file),
         };
         Ok(Self { encoder, unfinished })
     }

@@ -7,19 +7,19 @@ use anyhow::{Result, ensure};
 
 use super::cell::{Cell, Column};
 use super::columnar::Columnar;
-use super::sink::{Format, Sink};
+use super::sink::{FileType, Sink};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-pub enum Table {
+pub enum TableWriter {
     Csv { out: Box<csv::Writer<Sink>>, record: csv::ByteRecord, field: Vec<u8> },
     Parquet(Box<Columnar>),
     Lines(Box<BufWriter<Sink>>),
 }
 
-impl Table {
+impl TableWriter {
     pub fn create(path: Option<&Path>, columns: &[Column]) -> Result<Self> {
-        let is_parquet = Format::of(path)? == Format::Parquet;
+        let is_parquet = FileType::of(path)? == FileType::Parquet;
         ensure!(
             !(is_parquet && columns.is_empty()),
             "a capture is text, not Parquet: end the name in .log, .log.gz or .log.zst"

@@ -23,12 +23,12 @@ pub trait Picture {
 }
 
 #[derive(Clone, Copy)]
-pub enum Format {
+pub enum ImageType {
     Png,
     Svg,
 }
 
-impl Format {
+impl ImageType {
     pub fn of(path: &Path) -> Result<Self> {
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("png") => Ok(Self::Png),

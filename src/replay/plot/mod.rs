@@ -5,6 +5,6 @@ mod depth;
 mod heatmap;
 mod liquidity;
 
-pub use canvas::Format;
+pub use canvas::ImageType;
 pub use depth::Depth;
 pub use heatmap::Heatmap;

@@ -1,7 +1,7 @@
 //! Holds the archive and InfluxDB against the truth.
-//!
-//! One thing is excused, because nothing can show it: a brief lapse that swallows no snapshot, on a
-//! link that no other was there to back up. Even that must be mended by a whole recording.
+
+mod influx;
+mod limits;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -11,17 +11,12 @@ use boardd::archive::{Archive, Interleave, Segment, Timeline};
 use boardd::fill::Report;
 use boardd::market::{self, Board, Dataset, Reason, Side, Stream, Time};
 use boardd::replay::{Event, play};
-use boardd_sim::oracle::{executions, points};
 use boardd_sim::{Gateway, Kind, SECOND};
 
 use crate::network::Network;
-use crate::scenario::{MS, Outage, Route, Scenario, Trouble};
+use crate::scenario::{MS, Scenario};
 use crate::truth::{PRODUCT, START, Truth, hash, levels_value};
 
-/// How far off a clock that is vouched for can be.
-const CLOCK_SLACK: i64 = 2600 * MS;
-/// A link is whole after two snapshots.
-const WARM_UP: i64 = 14 * SECOND;
 /// How long a message can wait for its verdict.
 const LONGEST_WAIT: i64 = 103 * SECOND;
 
@@ -223,52 +218,6 @@ impl Oracle<'_> {
         missing
     }
 
-    /// Whether there may be too little to line a late link up by: in a market so quiet that its
-    /// snapshots repeat, or after a restart with only late links to go by. Then a message may be
-    /// there twice and a gap may stay, but the book is right and nothing is silently missing.
-    pub fn is_hard_to_line_up(&self) -> bool {
-        let (routes, has_restarted) = (&self.scenario.routes, self.history.runs.len() > 1);
-        let later_than = |secs| routes.iter().filter(|route| route.lag > secs * SECOND).count();
-        let is_quiet = self.scenario.diffs_a_second < 1.0;
-        (is_quiet && later_than(2) > 0)
-            || (has_restarted && is_quiet && self.scenario.longest_delay() > 2 * SECOND)
-            || (has_restarted && (later_than(2) > 1 || later_than(31) > 0))
-    }
-
-    /// A server that joins diffs may keep only a price's last size, so such a diff is not missed.
-    fn may_be_batched_away(&self, index: usize) -> bool {
-        let Truth { frames, sides, .. } = self.truth;
-        let is_near = |&other: &usize| {
-            other != index
-                && frames[other].kind == Kind::Diff
-                && frames[other].time.abs_diff(frames[index].time) <= SECOND as u64
-        };
-        let is_set_again = |side: usize, price: f64| {
-            (0..frames.len())
-                .filter(is_near)
-                .any(|other| sides[other][side].iter().any(|level| level.0 == price))
-        };
-        !self.scenario.batches_equally()
-            && frames[index].kind == Kind::Diff
-            && (0..2).all(|side| sides[index][side].iter().all(|level| is_set_again(side, level.0)))
-    }
-
-    /// The times at which the archive may have what was sent in a span.
-    fn window(&self, from: i64, until: i64) -> Range<i64> {
-        let delay = self.scenario.longest_delay();
-        // A clock that is set by a late link's tickers is behind by as much. And the lag of a
-        // very late link may be measured during a stall.
-        let early = if self.scenario.has_ticker
-            || self.scenario.routes.iter().any(|route| route.lag > 31 * SECOND)
-        {
-            delay
-        } else {
-            0
-        };
-        let beats = if self.is_hard_to_line_up() { WARM_UP } else { 0 };
-        from - early - CLOCK_SLACK..until.saturating_add(delay + CLOCK_SLACK + beats)
-    }
-
     /// Each message is there once at most and at about its time, and each that is not lies in a gap.
     fn judge_messages(
         &self,
@@ -375,87 +324,6 @@ impl Oracle<'_> {
         Ok(())
     }
 
-    /// Whether a link brought all that was sent around a span, to one run of the recorder.
-    fn is_healthy(&self, route: &Route, span: Range<i64>) -> bool {
-        let (start, end) = (span.start - WARM_UP, span.end + WARM_UP);
-        let is_apart = |outage: &Outage| {
-            START + outage.during.end < start || end < START + outage.during.start
-        };
-        let spans_it = |run: &Range<i64>| {
-            let wait = if self.history.kills.contains(&run.end) { LONGEST_WAIT } else { 0 };
-            run.start <= span.start.min(start + route.lag) && end + route.lag + wait <= run.end
-        };
-        self.scenario.routes.iter().all(|route| route.lag <= 31 * SECOND)
-            && route.outages.iter().all(is_apart)
-            && self.history.runs.iter().any(spans_it)
-    }
-
-    /// From the start of each lapse that nothing can show, to the next snapshot.
-    fn excused(&self) -> Vec<Range<i64>> {
-        let snapshots = Vec::from_iter(
-            self.truth
-                .frames
-                .iter()
-                .filter(|frame| frame.kind == Kind::Snapshot)
-                .map(|frame| frame.time),
-        );
-        let mut excused = Vec::new();
-        for (route, Outage { trouble, during }) in self
-            .scenario
-            .routes
-            .iter()
-            .flat_map(|route| route.outages.iter().map(move |outage| (route, outage)))
-        {
-            let during = START + during.start..START + during.end;
-            let within = |&index: &usize| {
-                self.truth.frames[index].kind == Kind::Snapshot
-                    && during.contains(&self.truth.frames[index].time)
-            };
-            let within = Vec::from_iter(
-                (0..self.truth.frames.len())
-                    .filter(within)
-                    .map(|index| self.truth.sides[index].concat()),
-            );
-            let is_new = |pair: &[Vec<(f64, f64)>]| {
-                pair[1].iter().filter(|level| level.1 > 0.0 && !pair[0].contains(level)).count()
-            };
-            let changed_levels: usize = within.windows(2).map(is_new).sum();
-            let is_invisible = match trouble {
-                Trouble::Lapse => within.is_empty(),
-                Trouble::DeadDiffs => changed_levels < 8,
-                _ => false,
-            };
-            // The next snapshot would have shown it, had the connection lasted.
-            let cuts = route
-                .outages
-                .iter()
-                .filter(|later| matches!(later.trouble, Trouble::Cut | Trouble::Mute));
-            let mut ends = self
-                .history
-                .runs
-                .iter()
-                .map(|run| run.end - route.lag)
-                .chain(cuts.map(|cut| START + cut.during.start));
-            let is_silent =
-                matches!(trouble, Trouble::Lapse | Trouble::DeadDiffs | Trouble::DeadSnapshots);
-            let is_cut_short = is_silent
-                && ends.any(|end| (during.start..during.start + 12 * SECOND).contains(&end));
-            if (is_invisible || is_cut_short)
-                && !self.scenario.routes.iter().any(|route| self.is_healthy(route, during.clone()))
-            {
-                excused.push(
-                    during.start
-                        ..snapshots
-                            .iter()
-                            .copied()
-                            .find(|&time| time > during.end)
-                            .unwrap_or(i64::MAX),
-                );
-            }
-        }
-        excused
-    }
-
     /// Each covered book that stands for a millisecond is one that the exchange had, at about that time.
     fn judge_books(&self, excused: &[Range<i64>]) -> Result<()> {
         let mut standing: Option<(i64, u64)> = None;
@@ -491,67 +359,5 @@ impl Oracle<'_> {
             );
             Ok(())
         })
-    }
-
-    /// No level is there twice, and none is missing that the archive should have sent.
-    fn judge_influx(&self, is_filled: bool) -> Result<()> {
-        let lines = String::from_utf8(self.influx.state().kept.clone().unwrap())?;
-        let mut stored = HashMap::new();
-        for line in lines.lines().filter(|line| line.starts_with("lightning_")) {
-            let (series, rest) = line.split_once(' ').unwrap();
-            let (fields, time) = rest.rsplit_once(' ').unwrap();
-            let old = stored.insert((series, time), fields);
-            let is_board = series.starts_with("lightning_board");
-            ensure!(
-                !is_board || old.is_none_or(|old| old == fields),
-                "a level at {} ms is overwritten",
-                ms(time.parse()?)
-            );
-        }
-        let (mut surplus, mut ids) = (HashMap::<_, i64>::new(), HashMap::<i64, u32>::new());
-        for ((series, _), fields) in stored {
-            let field =
-                |name| fields.split(',').find_map(|field| field.strip_prefix(name)).unwrap();
-            if series.starts_with("lightning_board") {
-                let [price, size] =
-                    ["price=", "size="].map(|name| field(name).parse::<f64>().unwrap().to_bits());
-                *surplus
-                    .entry((series.contains("snapshot"), series.contains("=bid"), price, size))
-                    .or_default() += 1;
-            } else if series.starts_with("lightning_executions") {
-                *ids.entry(field("id=").trim_end_matches('i').parse()?).or_default() += 1;
-            }
-        }
-        for point in self.truth.frames.iter().filter(|frame| frame.is_board()).flat_map(points) {
-            *surplus
-                .entry((
-                    point.kind == Kind::Snapshot,
-                    point.is_bid,
-                    point.price.to_bits(),
-                    point.size.to_bits(),
-                ))
-                .or_default() -= 1;
-        }
-        let [doubled, missing] =
-            [1, -1].map(|sign| surplus.values().map(|count| (count * sign).max(0)).sum::<i64>());
-        // Nothing is left to measure by how late a lost message was filed.
-        let is_unmeasured = self.history.has_lost_records && self.scenario.longest_delay() > SECOND;
-        let may_double = is_unmeasured
-            || self.is_hard_to_line_up()
-            || !self.scenario.batches_equally()
-            || held(self.archive, Dataset::Board)?.has_misfiled;
-        ensure!(doubled == 0 || may_double, "InfluxDB has {doubled} levels twice");
-        ensure!(ids.values().all(|&count| count == 1), "InfluxDB has an execution twice");
-        if is_filled && !self.history.has_lost_records && !self.is_hard_to_line_up() {
-            ensure!(
-                missing == 0 || !self.scenario.batches_equally(),
-                "InfluxDB lacks {missing} levels"
-            );
-            ensure!(
-                ids.len() == executions(&self.truth.frames, PRODUCT).len(),
-                "InfluxDB lacks executions"
-            );
-        }
-        Ok(())
     }
 }

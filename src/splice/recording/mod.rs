@@ -1,12 +1,14 @@
 //! One unbroken run of messages from a link or another archive, on its way into ours.
 
+mod coverage;
+mod times;
+
 use std::time::Duration;
 
 use rangemap::RangeSet;
 
 use super::claims::{Claims, Placed};
 use super::comparison::{Comparison, Place, Seen};
-use super::evidence::LONGEST_BEAT;
 use super::held::{Held, HeldMessage};
 use super::lag::Lag;
 use super::line_up::Twin;
@@ -14,11 +16,9 @@ use super::output::{Addition, Output};
 use super::pairing::{NEAR, Prior, REACH};
 use super::queue::{Incoming, Queue};
 use super::step::{Origin, RecordingId, Step};
-use super::verdict::{Case, Footing, PATIENCE, Rivalry, Verdict, unseen_within};
+use super::verdict::{Case, Footing, PATIENCE, Rivalry, Verdict};
 use crate::market::{Kind, Reason, Span, TICK, Time};
 
-/// Between the messages of a link that was far ahead when it took over. A late link needs room there.
-const SQUEEZED: Duration = Duration::from_micros(100);
 /// Snapshots that two servers send on one beat arrive closer together than this.
 const SAME_BEAT: Duration = Duration::from_millis(500);
 
@@ -246,7 +246,6 @@ impl Recording {
             unstalled: self.lag.unstalled(),
             reach,
             last_twin: added.or(self.last_twin.map(|twin| twin.time)),
-
             anchors: &[],
         };
         Some(self.seen.compare(held, &span, self.link(), self.first_arrival?, &theirs, &prior))
@@ -263,50 +262,6 @@ impl Recording {
             Provenance::Segment(Timing::Measured) => self.lag.follow_clock(&comparison.anchors),
             Provenance::Segment(_) => {}
         }
-    }
-
-    /// A message without a twin goes between its neighbours that have one. Where that squeezes
-    /// messages together they stay apart, so that a gap among them still has a length.
-    fn time_for(
-        &self,
-        incoming: &Incoming,
-        twin: Option<Twin>,
-        ceiling: Option<Place>,
-        twin_ahead: u32,
-    ) -> Time {
-        // A link that is ahead has what it fills in earlier than the recorded one would have.
-        let offset = match (self.last_twin, ceiling) {
-            (_, None) => self.lag.applied,
-            (Some(_), Some(_)) => self.lag.applied.max(self.lag.expected),
-            (None, Some(_)) => self.lag.applied.max(self.lag.unstalled()),
-        };
-        let own = (incoming.mark.time + offset).floor(TICK);
-        let reached = self.reached().unwrap_or(self.floor);
-        let apart = match reached.since(own) {
-            Duration::ZERO => own,
-            behind => reached + if behind > NEAR { SQUEEZED } else { TICK },
-        };
-        let time = match (twin, ceiling) {
-            (Some(Twin::Same(_) | Twin::Rebatched(_)), Some(ceiling)) => ceiling.time,
-            (_, Some(ceiling)) => apart.min(ceiling.time - TICK * twin_ahead.max(1)),
-            _ => apart,
-        };
-        time.max(reached)
-    }
-
-    /// A message at the very time of the last has its effect just after it.
-    fn effective(&self, time: Time) -> Time {
-        time.max(self.reached().map_or(Time::MIN, Time::just_after))
-    }
-
-    fn is_covered_by_another(&self, ledger: &Ledger, time: Time) -> bool {
-        let time = self.effective(time);
-        ledger.held.covered.contains(&time) && !self.own_time(ledger).contains(&time)
-    }
-
-    /// The covered time that this recording cannot find fault with.
-    fn own_time<'a>(&'a self, ledger: &'a Ledger) -> &'a RangeSet<Time> {
-        if self.link().is_some() { &self.claims.whole } else { &ledger.granted }
     }
 
     /// Returns whether the message was added as the stream's latest.
@@ -383,185 +338,6 @@ impl Recording {
             (self.twins, self.last_twin) = (self.twins + 1, Some(comparison.places[our]));
         }
         leads
-    }
-
-    /// With no other link to be measured against, the lag must not outlive its cause.
-    fn lead_alone(&mut self, kind: Kind, time: Time) {
-        self.lag.lead(time);
-        match (kind, self.last_snapshot) {
-            (Kind::Snapshot, Some(last)) => self.lag.follow_beat(last, time),
-            (Kind::Ticker, _) => self.lag.forget(time),
-            _ => {}
-        }
-    }
-
-    fn stamp_for(
-        &mut self,
-        incoming: &Incoming,
-        time: Time,
-        ceiling: Option<Place>,
-        held: &mut Held,
-    ) -> Time {
-        let own =
-            incoming.stamp.filter(|&stamp| time == incoming.mark.time && held.stamper.take(stamp));
-        let latest = held.last().filter(|last| ceiling.is_none() && last.mark.time <= time);
-        let after = [self.last_twin.map(|twin| twin.stamp), latest.map(|last| last.stamp)]
-            .into_iter()
-            .flatten();
-        let after = after.fold(self.last_stamp, Time::max);
-        let before = ceiling.map_or(Time::MAX, |ceiling| ceiling.stamp);
-        self.last_stamp = own.unwrap_or_else(|| held.stamper.between(time, after, before));
-        self.last_stamp
-    }
-
-    /// Whether nothing is known to be missing between the last message and the next.
-    fn is_joined_to(
-        &mut self,
-        next: Position,
-        incoming: &Incoming,
-        has_twin_ahead: bool,
-        comparison: &Comparison,
-    ) -> bool {
-        let Some(last) = self.position else { return false };
-        let passed = unseen_within(&comparison.unseen, &(last.stamp..next.stamp));
-        let only_snapshots = passed.iter().all(|unseen| unseen.kind == Kind::Snapshot);
-        // Between twins, snapshots that it lacks show only that its server has another beat.
-        self.has_own_beat |=
-            !passed.is_empty() && only_snapshots && self.twins > 0 && has_twin_ahead;
-        let lacks_nothing = passed.is_empty() || (only_snapshots && self.has_own_beat);
-        if incoming.follows_a_loss || !lacks_nothing {
-            self.output.lose_book();
-            return false;
-        }
-        // Its twin may be an earlier one of a quiet market's identical snapshots.
-        let [theirs, ours] = [
-            next.placed.theirs.since(last.placed.theirs),
-            next.placed.ours.since(last.placed.ours),
-        ];
-        let is_stretched = self.link().is_some() && ours > LONGEST_BEAT && ours > theirs + NEAR;
-        match last.verdict {
-            _ if is_stretched => false,
-            Verdict::ProbablyHeld(_) => false,
-            _ if next.verdict == Verdict::Unplaced => self.has_own_beat,
-            Verdict::Unplaced => self.has_own_beat,
-            _ => true,
-        }
-    }
-
-    /// The time from a missing message to the next snapshot was covered by a book that lacks it.
-    fn withdraw_lapse(&mut self, kind: Kind, at: Position, ledger: &mut Ledger) {
-        if kind == Kind::Ticker || !self.is_covered_by_another(ledger, at.placed.ours) {
-            return;
-        }
-        let lapse = self.effective(at.placed.ours)
-            ..ledger.held.next_snapshot(at.stamp).unwrap_or(Time::MAX);
-        if !lapse.is_empty() {
-            let kept = self.own_time(ledger).clone();
-            ledger.steps.extend(self.output.take_steps());
-            ledger.steps.extend(ledger.held.withdraw(&lapse, &kept, Reason::Silent));
-            ledger.lapses.push(lapse);
-        }
-    }
-
-    /// A link that has had no snapshot yet can go on from the held book, right after a twin.
-    fn borrow_book(&mut self, held: &Held) {
-        if let Some(Position { verdict: Verdict::Held(_), stamp, .. }) = self.position
-            && self.link().is_some()
-            && self.is_in_step()
-            && self.twins > 1
-            && let Some(lead_in) = held.lead_in(stamp)
-        {
-            self.output.borrow_book(lead_in);
-        }
-    }
-
-    /// Claims the time from the last message up to the next.
-    fn cover_up_to(&mut self, next: Position, is_joined: bool, ledger: &mut Ledger) {
-        let Some(last) = self.position else { return };
-        let reason = self.reason_for_break(next.placed.theirs);
-        let mut reached = last.placed.ours;
-        if is_joined && self.output.has_book() {
-            for part in self.claims.between(last.placed, next.placed, self.lag.applied) {
-                if reached < part.start {
-                    self.output.end_coverage(reason);
-                }
-                reached = part.end;
-                self.claim(part, ledger);
-            }
-        }
-        if reached < next.placed.ours {
-            self.output.end_coverage(reason);
-        }
-    }
-
-    fn reason_for_break(&self, until: Time) -> Reason {
-        let since = self.position.map_or(until, |last| last.placed.theirs);
-        let usual = if self.link().is_some() { Reason::Silent } else { Reason::CaptureBreak };
-        self.claims.reason_in(&(since..until.just_after())).unwrap_or(usual)
-    }
-
-    /// It is whole in this time, and covers what no other does.
-    fn claim(&mut self, span: Span, ledger: &mut Ledger) {
-        let uncovered: Vec<_> = ledger.held.covered.gaps(&span).collect();
-        for part in uncovered {
-            ledger.held.covered.insert(part.clone());
-            if self.link().is_none() {
-                ledger.granted.insert(part.clone());
-            }
-            self.output.cover(part);
-        }
-        if self.link().is_some() {
-            self.claims.whole.insert(span);
-        }
-    }
-
-    /// Another recording has added a message at the start of `lapse`, which this one had passed.
-    pub fn learn_of(&mut self, lapse: &Span) {
-        self.claims.whole.remove(lapse.clone());
-        if self.reached() >= Some(lapse.start) && self.output.book_dates_from(lapse.start) {
-            self.output.lose_book();
-        }
-    }
-
-    /// Takes a late doubt about `span`, on its own clock. Returns the archive's time that it is about.
-    pub fn doubt(&mut self, span: Span, reason: Reason, ledger: &mut Ledger) -> Option<Span> {
-        self.claims.doubt(span.clone(), reason);
-        // A segment knows its doubts before its messages leave the queue.
-        let last = self.position.filter(|_| self.link().is_some())?.placed;
-        if span.start > last.theirs.just_after() {
-            return None;
-        }
-        let start = self.claims.place(span.start.just_before()).just_after();
-        let mut end = last.ours.just_after();
-        if span.end <= last.theirs {
-            end = self.claims.place(span.end);
-        } else {
-            self.output.end_coverage(reason);
-            ledger.steps.extend(self.output.take_steps());
-        }
-        let span = Some(start..end).filter(|span| !span.is_empty())?;
-        self.claims.whole.remove(span.clone());
-        Some(span)
-    }
-
-    /// Ends its segment, once its queue is empty.
-    pub fn finish(&mut self, mut reason: Reason, ledger: &mut Ledger) {
-        if let Some(last) = self.position.filter(|_| self.link().is_none()) {
-            // A segment can cover a little past its last message, up to where the next takes over.
-            if self.output.has_book()
-                && let Some(end) = self.claims.end_after(last.placed.theirs)
-            {
-                let rest = last.placed.ours..self.claims.place(end).max(last.placed.ours);
-                // Stamps are rounded down, so only its time says whether a message lies in there.
-                let mut later = ledger.held.within(&(last.stamp.just_after()..rest.end));
-                if !rest.is_empty() && later.all(|held| held.mark.time >= rest.end) {
-                    self.claim(rest, ledger);
-                }
-            }
-            reason = self.claims.reason_in(&(last.placed.theirs..Time::MAX)).unwrap_or(reason);
-        }
-        self.output.end(reason);
-        ledger.steps.extend(self.output.take_steps());
     }
 
     pub fn forget_before(&mut self, time: Time) {
