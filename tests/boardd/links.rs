@@ -116,7 +116,11 @@ fn maintenance_is_labelled_and_a_channel_that_stays_dead_is_subscribed_to_again(
     assert_says(&rig.recorder.ok(&["book", FX]), &["crossed"]);
     assert_eq!(rig.recorder.gap_reasons(FX), ["maintenance"]);
 
-    rig.exchange.play(between(&frames, 10, 20), 20.0);
+    // Without the orders that open the market, its first snapshot would show that diffs were lost.
+    let mut reopened = between(&frames, 10, 20);
+    let first = reopened.iter().find(|frame| frame.kind == Kind::Snapshot).unwrap();
+    reopened.insert(0, Frame { time: reopened[0].time, kind: Kind::Diff, ..first.clone() });
+    rig.exchange.play(reopened, 20.0);
     rig.exchange.kill_channel(0, "lightning_board_FX_BTC_JPY");
     rig.exchange.play(between(&frames, 20, 50), 20.0);
     rig.exchange.wait_for_subscribers(1, CHANNELS);
