@@ -169,6 +169,11 @@ impl Offset {
         self.0 / 1_000_000
     }
 
+    pub fn median(mut offsets: Vec<Self>) -> Option<Self> {
+        offsets.sort_unstable();
+        offsets.get(offsets.len() / 2).copied()
+    }
+
     pub fn size(self) -> Duration {
         self.distance(Self::ZERO)
     }

@@ -62,7 +62,7 @@ impl Lag {
     pub fn follow_clock(&mut self, anchors: &[Anchor]) {
         if anchors.len() >= ANCHORS_FOR_A_CLOCK {
             let offsets = anchors.iter().map(|anchor| anchor.offset).collect();
-            self.applied = median(offsets).unwrap_or(self.applied);
+            self.applied = Offset::median(offsets).unwrap_or(self.applied);
             self.expected = self.applied;
         }
     }
@@ -89,9 +89,4 @@ impl Lag {
             (offset, offset, Some(Anchor { their_time: now, offset }));
         self.least_lagging.clear();
     }
-}
-
-pub fn median(mut offsets: Vec<Offset>) -> Option<Offset> {
-    offsets.sort_unstable();
-    offsets.get(offsets.len() / 2).copied()
 }

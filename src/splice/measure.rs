@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::lag::median;
 use super::line_up::{Twin, line_up};
 use super::mark::Mark;
-use super::pairing::Prior;
+use super::pairing::{NEAR, Prior};
 use crate::market::{Offset, Time};
 
 /// Two runs that both have this many messages of one time, and share none, are not of that time.
@@ -31,7 +30,7 @@ pub fn measure(ours: &[Mark], theirs: &[Mark], expected: Offset, reach: Duration
         Prior { offset: expected, unstalled: expected, reach, last_twin: None, anchors: &[] };
     let alignment = line_up(ours, &theirs.iter().collect::<Vec<_>>(), &prior);
     let (mut offsets, mut values, mut overlaps) = (Vec::new(), HashSet::new(), false);
-    for (their, twin) in theirs.iter().zip(alignment.twins) {
+    for (their, twin) in theirs.iter().zip(alignment.twins.iter().copied()) {
         let Some(Twin::Same(our) | Twin::Rebatched(our) | Twin::Guessed(our)) = twin else {
             continue;
         };
@@ -39,23 +38,37 @@ pub fn measure(ours: &[Mark], theirs: &[Mark], expected: Offset, reach: Duration
         if !matches!(twin, Some(Twin::Guessed(_))) || offset.distance(expected) <= FARTHEST_GUESS {
             offsets.push(offset);
             values.insert(their.value());
-            overlaps |=
-                (ours[0].time..=ours[ours.len() - 1].time).contains(&(their.time + expected));
+            overlaps |= spans(ours, their.time + expected);
         }
     }
     // A file may well begin with a copy of the message that the file before it ends with.
     let is_convincing = values.len() > 1 || overlaps;
     let twins = offsets.len();
-    let anchored = median(alignment.anchors.iter().map(|anchor| anchor.offset).collect());
-    match anchored.or(median(offsets)) {
-        Some(offset)
-            if is_convincing && (twins >= PLENTY || 2 * twins >= shared(ours, theirs, offset)) =>
-        {
+    let anchored = Offset::median(alignment.anchors.iter().map(|anchor| anchor.offset).collect());
+    // A market maker may well repeat a few messages. To move a clock by them, none may be left over.
+    let leaves_some_over = |offset: Offset| {
+        let mut their_rest = theirs.iter().zip(&alignment.twins).filter(|(_, twin)| twin.is_none());
+        let mut our_rest = ours.iter().zip(&alignment.they_have).filter(|(_, has)| !**has);
+        their_rest.any(|(their, _)| spans(ours, their.time + offset))
+            || our_rest.any(|(our, _)| spans(theirs, our.time + -offset))
+    };
+    let is_borne_out = |offset: Offset| {
+        let is_bold = anchored.is_none() && offset.distance(expected) > NEAR;
+        2 * twins >= shared(ours, theirs, offset) && !(is_bold && leaves_some_over(offset))
+    };
+    match anchored.or(Offset::median(offsets)) {
+        Some(offset) if is_convincing && (twins >= PLENTY || is_borne_out(offset)) => {
             Measurement::Agree(offset)
         }
         _ if shared(ours, theirs, expected) >= CONTRADICTING => Measurement::Disagree,
         _ => Measurement::Unknown,
     }
+}
+
+fn spans(run: &[Mark], time: Time) -> bool {
+    run.first()
+        .zip(run.last())
+        .is_some_and(|(first, last)| (first.time..=last.time).contains(&time))
 }
 
 /// How many messages the runs should have in common at an offset.

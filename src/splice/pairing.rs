@@ -129,19 +129,25 @@ pub fn pair(ours: &[Token], theirs: &[Token], prior: &Prior, grain: Grain) -> Pa
             pair.take_if(|_| their.kind != Kind::Snapshot);
         }
     }
+    if grain == Grain::Level && prior.anchors.is_empty() && runs.are_sparse(&pairing.pairs) {
+        return Pairing { pairs: vec![None; theirs.len()], ..Pairing::default() };
+    }
     if pairing.anchors.is_empty()
         && let Some(chain) = short.iter().max_by_key(|chain| chain.len())
         && pairing.pairs[chain[0].their].is_none()
         && !runs.is_near(chain[0], &known)
     {
         let pairs = runs.complete(&groups, chain);
-        if !runs.contradict(&pairs, runs.anchor(chain[0]).offset) {
+        if runs.are_one_stretch(&pairs) && !runs.contradict(&pairs, runs.anchor(chain[0]).offset) {
             let anchors = chain.iter().map(|&pair| runs.anchor(pair)).collect();
             // The identical snapshots of a quiet market bear out the few messages between them.
             let is_guess = runs.messages_in(chain) < 2
                 || pairs.iter().flatten().count() < CONVINCING
                 || theirs.iter().all(|their| their.kind == Kind::Diff);
-            return Pairing { pairs, anchors, is_guess };
+            let stretches = pairs.split(Option::is_none).filter(|stretch| !stretch.is_empty());
+            if !is_guess || stretches.count() == 1 {
+                return Pairing { pairs, anchors, is_guess };
+            }
         }
     }
     pairing
@@ -441,15 +447,47 @@ impl Runs<'_> {
     /// Small diffs recur, so two runs of different times have a few in common. They are told by the
     /// many around them that neither has of the other's.
     fn are_coincidences(&self, pairs: &[Option<usize>]) -> bool {
+        self.shared_at(self.prior.offset) > 2 * pairs.iter().flatten().count()
+    }
+
+    /// A market maker sets the same levels again and again, even in the same order. Other batches of
+    /// the same diffs share nearly all their levels.
+    fn are_sparse(&self, pairs: &[Option<usize>]) -> bool {
+        let offset = |(their, our): (usize, &Option<usize>)| {
+            Some(self.anchor(Pair { our: (*our)?, their }).offset)
+        };
+        let offsets: Vec<_> = pairs.iter().enumerate().filter_map(offset).collect();
+        let count = offsets.len();
+        Offset::median(offsets).is_some_and(|offset| {
+            3 * self.shared_at(offset) > 4 * count
+                || (count < CONVINCING && self.prior.last_twin.is_none())
+        })
+    }
+
+    /// How many tokens the runs should have in common at an offset.
+    fn shared_at(&self, offset: Offset) -> usize {
         let extent = |tokens: &[Token], offset: Offset| {
             let times = tokens.iter().map(|token| token.time + offset);
             times.clone().fold(Time::MAX, Time::min)..=times.fold(Time::MIN, Time::max)
         };
-        let (our_times, their_times) =
-            (extent(self.ours, -self.prior.offset), extent(self.theirs, self.prior.offset));
+        let (our_times, their_times) = (extent(self.ours, -offset), extent(self.theirs, offset));
         let ours = self.ours.iter().filter(|our| their_times.contains(&our.time)).count();
         let theirs = self.theirs.iter().filter(|their| our_times.contains(&their.time)).count();
-        ours.min(theirs) > 2 * pairs.iter().flatten().count()
+        ours.min(theirs)
+    }
+
+    /// Whether the pairs can be all that two runs share: they come after what the runs have shared
+    /// before, and at either end of them one run or the other has no more diffs.
+    fn are_one_stretch(&self, pairs: &[Option<usize>]) -> bool {
+        let paired = || pairs.iter().enumerate().filter_map(|(their, our)| Some((their, (*our)?)));
+        let (Some(first), Some(last)) = (paired().next(), paired().next_back()) else {
+            return false;
+        };
+        let has_diffs = |tokens: &[Token]| tokens.iter().any(|token| token.kind == Kind::Diff);
+        let is_in_order = self.prior.last_twin.is_none_or(|twin| twin <= self.ours[first.1].time);
+        is_in_order
+            && !(has_diffs(&self.theirs[..first.0]) && has_diffs(&self.ours[..first.1]))
+            && !(has_diffs(&self.theirs[last.0 + 1..]) && has_diffs(&self.ours[last.1 + 1..]))
     }
 
     /// Whether we have many tokens that they would have too, if this were the offset.

@@ -15,7 +15,11 @@ fn survives_a_cut_and_a_mute(frames: &[Frame]) {
     rig.exchange.play(parts[2], pace);
     rig.exchange.mute(1, true);
     rig.exchange.play(parts[3..].concat(), pace);
-    rig.assert_holds(frames);
+    // Were it left running, the silence after the last frame would be a gap.
+    sleep_ms(500);
+    rig.process.stop();
+    rig.recorder.ok(&["ship"]);
+    assert_holds(&rig.influx, frames);
     for product in products {
         assert_eq!(rig.recorder.gap_reasons(product), [""; 0], "{product}");
     }

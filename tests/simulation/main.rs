@@ -3,6 +3,7 @@
 //!
 //! `SIMULATION_SEEDS=17..18` repeats one run and prints its scenario. Any range will do.
 
+mod captures;
 mod disk;
 mod machine;
 mod network;

@@ -3,6 +3,7 @@
 mod coverage;
 mod times;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use rangemap::RangeSet;
@@ -168,6 +169,9 @@ impl Recording {
         let is_guessed = |twin: &&Option<Twin>| matches!(twin, Some(Twin::Guessed(_)));
         let guesses_from =
             self.queue.len() - comparison.twins.iter().rev().take_while(is_guessed).count();
+        let guessed = self.queue.iter().zip(&comparison.twins).filter(|(_, twin)| is_guessed(twin));
+        let guessed_values: HashSet<_> =
+            guessed.map(|(incoming, _)| incoming.mark.value()).collect();
         let (mut count, mut leads) = (0, false);
         while let Some(incoming) = self.queue.first() {
             let waited =
@@ -202,6 +206,7 @@ impl Recording {
                 twin_before: self.last_twin.map(|twin| twin.stamp),
                 twin_after: ceiling.map(|ceiling| ceiling.stamp),
                 guess_may_grow: count >= guesses_from && self.ended.is_none(),
+                is_only_guess: guessed_values.len() == 1,
                 has_own_beat: self.has_own_beat,
                 ends_as_a_stranger: self.was_among_strangers
                     && self.footing == Footing::Searching
