@@ -138,14 +138,18 @@ pub fn pair(ours: &[Token], theirs: &[Token], prior: &Prior, grain: Grain) -> Pa
         && !runs.is_near(chain[0], &known)
     {
         let pairs = runs.complete(&groups, chain);
-        if runs.are_one_stretch(&pairs) && !runs.contradict(&pairs, runs.anchor(chain[0]).offset) {
+        if !runs.contradict(&pairs, runs.anchor(chain[0]).offset) {
             let anchors = chain.iter().map(|&pair| runs.anchor(pair)).collect();
             // The identical snapshots of a quiet market bear out the few messages between them.
             let is_guess = runs.messages_in(chain) < 2
                 || pairs.iter().flatten().count() < CONVINCING
                 || theirs.iter().all(|their| their.kind == Kind::Diff);
+            // Where one run's diffs are dead, the snapshots are all that they can share.
+            let has_only_snapshots =
+                chain.iter().all(|pair| theirs[pair.their].kind == Kind::Snapshot);
             let stretches = pairs.split(Option::is_none).filter(|stretch| !stretch.is_empty());
-            if !is_guess || stretches.count() == 1 {
+            let is_unbroken = !is_guess || stretches.count() == 1;
+            if has_only_snapshots || (is_unbroken && runs.are_one_stretch(&pairs)) {
                 return Pairing { pairs, anchors, is_guess };
             }
         }

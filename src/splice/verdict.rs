@@ -61,8 +61,8 @@ pub struct Case<'a> {
     pub follows_an_addition: bool,
     /// Every message after it has a guessed twin too, so that more may yet confirm them.
     pub guess_may_grow: bool,
-    /// No message of another value has a guessed twin.
-    pub is_only_guess: bool,
+    /// Its guessed twin is all that there is to go by, and is of a kind that recurs.
+    pub is_weak_guess: bool,
     /// Its server sends snapshots at other times than the held ones.
     pub has_own_beat: bool,
     /// For a link, when its latest message came.
@@ -97,7 +97,7 @@ impl Case<'_> {
                 Verdict::Wait
             }
             // One value recurs far more often than a link is late, and nothing must be lost.
-            Some(Twin::Guessed(_)) if self.is_only_guess => Self { twin: None, ..*self }.verdict(),
+            Some(Twin::Guessed(_)) if self.is_weak_guess => Self { twin: None, ..*self }.verdict(),
             Some(Twin::Guessed(our)) => Verdict::ProbablyHeld(our),
             Some(Twin::Elsewhere(_)) => Verdict::Repeat,
             None if self.is_repeat => Verdict::Repeat,

@@ -206,7 +206,8 @@ impl Recording {
                 twin_before: self.last_twin.map(|twin| twin.stamp),
                 twin_after: ceiling.map(|ceiling| ceiling.stamp),
                 guess_may_grow: count >= guesses_from && self.ended.is_none(),
-                is_only_guess: guessed_values.len() == 1,
+                is_weak_guess: guessed_values.len() == 1
+                    && !self.is_likely_snapshot(incoming, comparison.twins[count], &comparison),
                 has_own_beat: self.has_own_beat,
                 ends_as_a_stranger: self.was_among_strangers
                     && self.footing == Footing::Searching
@@ -230,6 +231,20 @@ impl Recording {
         self.seen.note(&comparison, count);
         ledger.steps.extend(self.output.take_steps());
         leads
+    }
+
+    /// Unlike a small diff, a snapshot that follows a change seldom recurs. If it does, its guessed
+    /// twin lies before the last sure one.
+    fn is_likely_snapshot(
+        &self,
+        incoming: &Incoming,
+        twin: Option<Twin>,
+        comparison: &Comparison,
+    ) -> bool {
+        let Some(Twin::Guessed(our)) = twin else { return false };
+        incoming.mark.kind() == Kind::Snapshot
+            && self.position.is_some_and(|last| Some(last.placed.theirs) > self.last_snapshot)
+            && self.last_twin.is_none_or(|last| last.stamp < comparison.places[our].stamp)
     }
 
     fn compare(&self, held: &Held) -> Option<Comparison> {
