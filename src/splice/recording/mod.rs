@@ -154,18 +154,7 @@ impl Recording {
         if self.footing == Footing::Searching && hurried == 0 && waited < Some(patience) {
             return false;
         }
-        if let (None, Some(link)) = (self.position, self.link()) {
-            let earlier =
-                ledger.held.last_over(link).filter(|&last| Some(last) <= self.first_arrival);
-            self.floor = earlier.map_or(Time::MIN, |last| last + TICK);
-        }
-        let Some(mut comparison) = self.compare(&ledger.held) else { return false };
-        let (was_in_step, expected) = (self.is_in_step(), self.lag.expected);
-        self.find_footing(&comparison);
-        // What has shown its place may not have been enough to find every twin.
-        if self.is_in_step() != was_in_step || self.lag.expected.distance(expected) > NEAR {
-            comparison = self.compare(&ledger.held).unwrap_or(comparison);
-        }
+        let Some(comparison) = self.line_up(&ledger.held) else { return false };
         let is_guessed = |twin: &&Option<Twin>| matches!(twin, Some(Twin::Guessed(_)));
         let guesses_from =
             self.queue.len() - comparison.twins.iter().rev().take_while(is_guessed).count();
@@ -185,19 +174,14 @@ impl Recording {
             {
                 break;
             }
-            let ceiling = comparison.ceilings[count];
-            let time = self.time_for(
-                incoming,
-                comparison.twins[count],
-                ceiling,
-                comparison.twins_ahead[count],
-            );
+            let (twin, ceiling) = (comparison.twins[count], comparison.ceilings[count]);
+            let time = self.time_for(incoming, twin, ceiling, comparison.twins_ahead[count]);
             let case = Case {
                 mark: &incoming.mark,
                 follows_an_addition: self
                     .position
                     .is_some_and(|last| last.verdict == Verdict::Missing),
-                twin: comparison.twins[count],
+                twin,
                 is_repeat: incoming.is_repeat,
                 waited,
                 time,
@@ -207,7 +191,7 @@ impl Recording {
                 twin_after: ceiling.map(|ceiling| ceiling.stamp),
                 guess_may_grow: count >= guesses_from && self.ended.is_none(),
                 is_weak_guess: guessed_values.len() == 1
-                    && !self.is_likely_snapshot(incoming, comparison.twins[count], &comparison),
+                    && !self.is_likely_snapshot(incoming, twin, &comparison),
                 has_own_beat: self.has_own_beat,
                 ends_as_a_stranger: self.was_among_strangers
                     && self.footing == Footing::Searching
@@ -245,6 +229,22 @@ impl Recording {
         incoming.mark.kind() == Kind::Snapshot
             && self.position.is_some_and(|last| Some(last.placed.theirs) > self.last_snapshot)
             && self.last_twin.is_none_or(|last| last.stamp < comparison.places[our].stamp)
+    }
+
+    /// Compares what waits with what is held, and learns from that where the recording stands.
+    fn line_up(&mut self, held: &Held) -> Option<Comparison> {
+        if let (None, Some(link)) = (self.position, self.link()) {
+            let earlier = held.last_over(link).filter(|&last| Some(last) <= self.first_arrival);
+            self.floor = earlier.map_or(Time::MIN, |last| last + TICK);
+        }
+        let mut comparison = self.compare(held)?;
+        let (was_in_step, expected) = (self.is_in_step(), self.lag.expected);
+        self.find_footing(&comparison);
+        // What has shown its place may not have been enough to find every twin.
+        if self.is_in_step() != was_in_step || self.lag.expected.distance(expected) > NEAR {
+            comparison = self.compare(held).unwrap_or(comparison);
+        }
+        Some(comparison)
     }
 
     fn compare(&self, held: &Held) -> Option<Comparison> {
