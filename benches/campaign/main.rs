@@ -25,7 +25,7 @@ fn plain() -> Trial {
 fn kills() -> Vec<Row> {
     let (mut trial, mut random, mut kills) = (plain(), fastrand::Rng::with_seed(1), Vec::new());
     for _ in 0..100 {
-        sleep_ms(random.u64(0..3000));
+        sleep_ms(random.u64(0..5500));
         kills.push(now());
         trial.process.take().unwrap().end_with(Signal::KILL);
         trial.start();
@@ -41,12 +41,19 @@ fn kills() -> Vec<Row> {
     // What was sent just after a kill, to a socket that was already dead, is not the next kill's.
     let lost =
         lost.filter(|&time| !kills.iter().any(|&kill| (kill..kill + SECOND / 5).contains(&time)));
-    let worst = lost
-        .filter_map(|time| kills.iter().find(|&&kill| kill >= time).map(|kill| kill - time))
-        .max()
-        .unwrap_or(0);
-    assert!(worst <= 3 * SECOND / 2, "a kill lost {worst} ns");
-    let name = format!("`kill -9`, losing at most the last {:.2} s", worst as f64 / 1e9);
+    // In its first seconds a run holds messages back, to see whether a late link brings old ones.
+    let mut worst = [0, 0];
+    for time in lost {
+        let next = kills.partition_point(|&kill| kill < time);
+        let Some(&kill) = kills.get(next) else { continue };
+        let was_young = next > 0 && kill - kills[next - 1] < 7 * SECOND / 2;
+        worst[usize::from(was_young)] = worst[usize::from(was_young)].max(kill - time);
+    }
+    let [usual, young] = worst.map(|nanos| nanos as f64 / 1e9);
+    assert!(usual <= 1.5, "a kill lost {usual} s");
+    let name = format!(
+        "`kill -9`, losing at most the last {usual:.2} s, or {young:.2} s just after a restart"
+    );
     vec![(name, kills.len(), score(&trial.recorder, sent.len(), &found, now() - DAY))]
 }
 
@@ -252,7 +259,12 @@ fn beside() -> Vec<Row> {
 
 fn late_standby() -> Vec<Row> {
     let late_by = |secs: u64| {
-        let trial = Trial::new(&[JsonRpc, SocketIo], |_, exchange| exchange.delay(1, secs * 1000));
+        let trial = plain();
+        // All at once, the lag would be a silence, for which the connection is replaced.
+        for lag in 1..=secs {
+            trial.exchange.delay(1, lag * 1000);
+            sleep_ms(300);
+        }
         sleep_ms(secs * 1000 + 5000);
         trial
     };

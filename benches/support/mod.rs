@@ -4,8 +4,9 @@ use boardd_sim::Recorder;
 
 pub const FX: &str = "FX_BTC_JPY";
 
+/// `BOARDD_BINARY` names another build to measure.
 pub fn recorder() -> Recorder {
-    Recorder::new(env!("CARGO_BIN_EXE_boardd"))
+    Recorder::new(std::env::var_os("BOARDD_BINARY").unwrap_or(env!("CARGO_BIN_EXE_boardd").into()))
 }
 
 /// Whether the command line names this part, or none.

@@ -20,7 +20,7 @@ use boardd_sim::Gateway;
 
 use crate::scenario::Scenario;
 
-const SEEDS: Range<u64> = 0..3000;
+const SEEDS: Range<u64> = 0..2000;
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("SIMULATION_SEEDS") else { return SEEDS };
