@@ -1,7 +1,5 @@
 //! Fills a product's executions: those from the stream, those from REST, and what REST confirmed.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use rangemap::RangeSet;
 use serde::de::IgnoredAny;
@@ -13,10 +11,8 @@ use super::plain::copy_segments;
 use super::replies::{copy_states, new_replies};
 use super::segment_reader::our_messages;
 use crate::archive::{Entry, Found, Loss, State};
-use crate::market::{Span, Stream, Time, overlap, widen};
+use crate::market::{EXECUTION_LATENCY, Span, Stream, Time, overlap, widen};
 
-/// An execution is received within this time of its own.
-const LATENCY: Duration = Duration::from_secs(60);
 const REPLIES_A_TRANSACTION: usize = 16;
 
 pub fn fill(job: &Job, clocks: &Clocks, stream: &Stream, outcome: &mut Outcome) -> Result<()> {
@@ -27,7 +23,7 @@ pub fn fill(job: &Job, clocks: &Clocks, stream: &Stream, outcome: &mut Outcome) 
     // Read first, so that they confirm nothing that is stored only later.
     let (states, ids) = (job.from.coverage(stream, &extent)?, job.from.id_coverage(product)?);
 
-    let losses = our_losses(job, stream, &widen(&extent, LATENCY))?;
+    let losses = our_losses(job, stream, &widen(&extent, EXECUTION_LATENCY))?;
     let mut pruned = job.into.times_in_state(stream, &extent, State::Pruned)?;
     if !job.refills_pruned_time() {
         pruned.clear();
@@ -128,7 +124,7 @@ fn lift_marks(
     job.into.write(|transaction| {
         replaced.iter().try_for_each(|loss| transaction.replace_loss(loss))?;
         for mark in damaged.iter() {
-            if transaction.lost_executions(&widen(mark, LATENCY))?.is_none() {
+            if transaction.lost_executions(&widen(mark, EXECUTION_LATENCY))?.is_none() {
                 transaction.uncover(stream, mark, State::Damaged)?;
             }
         }

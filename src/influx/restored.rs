@@ -1,16 +1,12 @@
 //! Holds back the points of a restored message, where InfluxDB has those of the lost one.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use anyhow::Result;
 use rangemap::RangeSet;
 
 use crate::archive::{Archive, Entry};
-use crate::market::{Dataset, Execution, Stream, Time, widen};
-
-/// An execution is received within this time of its own.
-const LATENCY: Duration = Duration::from_secs(60);
+use crate::market::{Dataset, EXECUTION_LATENCY, Execution, Stream, Time, widen};
 
 /// The times that are delivered to one destination, read as they are needed.
 #[derive(Default)]
@@ -35,9 +31,9 @@ impl Delivered {
             // A reply can come at any time after its executions.
             Dataset::Executions => {
                 let executions = Execution::parse_all(&entry.message.body)?;
-                executions
-                    .iter()
-                    .any(|row| self.0[stream].overlaps(&widen(&row.exec_date.instant(), LATENCY)))
+                executions.iter().any(|row| {
+                    self.0[stream].overlaps(&widen(&row.exec_date.instant(), EXECUTION_LATENCY))
+                })
             }
             _ => self.0[stream].contains(&entry.received),
         };

@@ -16,7 +16,7 @@ mod wording;
 pub use book::{Board, Book, Level, Side};
 pub use dataset::{Dataset, Stream};
 pub use decimal::{Decimal, DecimalError};
-pub use execution::{EXECUTIONS_KEPT, Execution, Taker};
+pub use execution::{EXECUTION_LATENCY, EXECUTIONS_KEPT, Execution, Taker};
 pub use message::{Kind, Message, Shared, Spelling, Style, Ticker};
 pub use product::Product;
 pub use reason::{Gap, Reason};

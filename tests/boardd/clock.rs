@@ -106,14 +106,19 @@ fn one_stale_date_changes_nothing() {
     }
 }
 
-#[test]
-fn a_step_back_while_no_link_is_up_changes_no_stamp() {
-    let rig = Rig::start_with(&[JsonRpc], &[FX], |recorder, exchange| {
-        // Nothing vouches for the clock until it has been set right.
+/// Neither REST nor a handshake states the time, and the clock is this many seconds off.
+fn without_any_date(offset_secs: i64) -> Rig {
+    Rig::start_with(&[JsonRpc], &[FX], |recorder, exchange| {
         exchange.rest.state().tells_the_time = false;
         exchange.rest.state().dates_handshakes = false;
-        recorder.set_clock(600);
-    });
+        recorder.set_clock(offset_secs);
+    })
+}
+
+#[test]
+fn a_step_back_while_no_link_is_up_changes_no_stamp() {
+    // Nothing vouches for the clock until it has been set right.
+    let rig = without_any_date(600);
     let mut sent = publish_snapshots(&rig, 6);
     rig.exchange.refuse(0, true);
     rig.exchange.cut(0);
@@ -128,11 +133,7 @@ fn a_step_back_while_no_link_is_up_changes_no_stamp() {
 
 #[test]
 fn a_step_backwards_of_a_clock_that_nothing_vouches_for_overwrites_no_point() {
-    let rig = Rig::start_with(&[JsonRpc], &[FX], |recorder, exchange| {
-        exchange.rest.state().tells_the_time = false;
-        exchange.rest.state().dates_handshakes = false;
-        recorder.set_clock(0);
-    });
+    let rig = without_any_date(0);
     let diff = |step: i64| {
         Frame::board(step * SECOND / 1000, Kind::Diff, FX, &[(step as f64 + 1.0, 1.0)], &[])
     };
