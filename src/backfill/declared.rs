@@ -206,33 +206,39 @@ impl Dialect for Declared {
 
     fn rows(&self, reply: &Reply, symbol: Option<&str>) -> Result<Rows> {
         let secret = self.secret()?;
+        let advice = secret.as_ref().map(Secret::advice).unwrap_or_default();
         if !reply.is_success() {
-            bail!("{}", reply.brief(secret.as_ref()));
+            bail!("{}{advice}", reply.brief(secret.as_ref()));
         }
         let json = str::from_utf8(&reply.body)
             .context("the reply is not UTF-8")?
             .trim_start_matches('\u{feff}');
         let rows = self.read_rows(json, symbol, secret.as_ref());
-        let mut rows =
-            rows.map_err(|error| anyhow!(http::quote(&format!("{error:#}"), secret.as_ref())))?;
+        let mut rows = rows.map_err(|error| {
+            anyhow!("{}{advice}", http::quote(&format!("{error:#}"), secret.as_ref()))
+        })?;
         // A server that echoes the request must not put the secret into the archive.
-        if let Some(secret) = secret.filter(|secret| secret.hide_in(json) != json) {
-            for row in &mut rows {
-                let hide = |(key, value): (String, &RawValue)| match value.get() {
-                    text if text.starts_with(['"', '{', '[']) && secret.hide_in(text) != text => {
-                        (key, RawValue::NULL.to_owned())
-                    }
-                    _ => (key, value.to_owned()),
-                };
-                row.fields =
-                    to_raw_value(&row.values()?.into_iter().map(hide).collect::<IndexMap<_, _>>())?;
-            }
+        if let Some(secret) = secret.filter(|secret| secret.shows_in(json)) {
+            rows.iter_mut().try_for_each(|row| hide(&secret, row))?;
         }
         Ok(Rows {
             keys: self.0.symbol_field.iter().chain([&self.0.time_field]).cloned().collect(),
             rows,
         })
     }
+}
+
+/// Drops the fields that are named by the secret, and blanks the texts that hold it.
+fn hide(secret: &Secret, row: &mut Row) -> Result<()> {
+    let mut fields = row.values()?;
+    fields.retain(|key, _| !secret.shows_in(key));
+    for value in fields.values_mut() {
+        if value.get().starts_with(['"', '{', '[']) && secret.shows_in(value.get()) {
+            *value = RawValue::NULL;
+        }
+    }
+    row.fields = to_raw_value(&fields)?;
+    Ok(())
 }
 
 /// In one pass, so that a value which looks like a placeholder stays text.

@@ -1,5 +1,6 @@
 //! Finds and reads the settings, and what every command derives from them.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::archive::{Archive, Directory, Duty, Lock};
 use crate::config::{self, Config};
+use crate::http::Secret;
 use crate::market::Stream;
 
 const SYSTEM_CONFIG: &str = "/etc/boardd/boardd.toml";
@@ -55,6 +57,16 @@ fn read(path: &Path) -> Result<Config> {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => path.with_file_name("").join(&named),
         };
+    }
+    let mut credentials = HashMap::new();
+    for named in config.paths() {
+        let other = Secret::credential_name(named)
+            .and_then(|name| credentials.insert(name, named.clone()))
+            .filter(|other| other != named);
+        if let Some(other) = other {
+            let (other, named) = (other.display(), named.display());
+            bail!("systemd gives its copies of {other} and {named} one name: rename one of them");
+        }
     }
     Ok(config)
 }

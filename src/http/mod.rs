@@ -1,14 +1,20 @@
 //! The one HTTP client, the trusted certificates, and secrets.
 
+mod secret;
+
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use rustls::pki_types::CertificateDer;
 use ureq::http::{HeaderMap, Method, Request};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{ConnectionDetails, Connector, DefaultConnector, Transport};
+
+pub use secret::Secret;
 
 use crate::bitflyer::MAX_FRAME_BYTES;
 use crate::market::{Time, Uptime};
@@ -41,7 +47,22 @@ pub fn tls_config() -> Arc<rustls::ClientConfig> {
 }
 
 #[derive(Clone)]
-pub struct Client(ureq::Agent);
+pub struct Client {
+    agent: ureq::Agent,
+    connections: ConnectionCount,
+}
+
+#[derive(Clone, Debug, Default)]
+struct ConnectionCount(Arc<AtomicU64>);
+
+impl<In: Transport> Connector<In> for ConnectionCount {
+    type Out = In;
+
+    fn connect(&self, _: &ConnectionDetails, made: Option<In>) -> Result<Option<In>, ureq::Error> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Ok(made)
+    }
+}
 
 pub struct Reply {
     pub status: u16,
@@ -100,7 +121,15 @@ impl Client {
             .timeout_send_body(Some(timeout))
             .timeout_recv_response(Some(timeout))
             .timeout_recv_body(Some(timeout));
-        Self(config.build().into())
+        let connections = ConnectionCount::default();
+        let connector = DefaultConnector::new().chain(connections.clone());
+        let agent = ureq::Agent::with_parts(config.build(), connector, DefaultResolver::default());
+        Self { agent, connections }
+    }
+
+    /// How many it has opened. A server that restarts between two requests shows only in this.
+    pub fn connections(&self) -> u64 {
+        self.connections.0.load(Ordering::Relaxed)
     }
 
     /// A POST if there is a body, and else a GET. Any status is a reply.
@@ -109,8 +138,8 @@ impl Client {
         let request =
             headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let response = match body {
-            Some(body) => self.0.run(request.method(Method::POST).body(body)?),
-            None => self.0.run(request.body(())?),
+            Some(body) => self.agent.run(request.method(Method::POST).body(body)?),
+            None => self.agent.run(request.body(())?),
         };
         let (head, mut body) = response.map_err(plain)?.into_parts();
         let body = body.with_config().limit(MAX_FRAME_BYTES as u64).read_to_vec().map_err(plain)?;
@@ -158,6 +187,9 @@ impl Reply {
 
 /// A server's words, made fit for a log: short, on one line, and without the secret.
 pub fn quote(text: &str, secret: Option<&Secret>) -> String {
+    // Far more than is kept, so that no echo is cut before it is seen.
+    let text = text.trim();
+    let text = &text[..text.floor_char_boundary(64 << 10)];
     let text = secret.map_or(text.into(), |secret| secret.hide_in(text));
     text.trim()
         .chars()
@@ -186,39 +218,4 @@ pub fn encode(text: &str) -> String {
 pub fn escape_json(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].into()
-}
-
-/// A password or token. It has no `Debug` or `Display`, so it cannot be logged by accident.
-#[derive(Clone)]
-pub struct Secret(String);
-
-impl Secret {
-    /// Under systemd the file is root's alone, and a copy is handed over as a credential.
-    pub fn read(path: &Path) -> Result<Self> {
-        let credential = std::env::var_os("CREDENTIALS_DIRECTORY").zip(path.file_name());
-        let credential = credential.map(|(directory, name)| {
-            PathBuf::from(directory).join(format!("secrets_{}", name.display()))
-        });
-        let source = credential.filter(|copy| copy.exists()).unwrap_or_else(|| path.into());
-        let text = std::fs::read_to_string(source)
-            .with_context(|| format!("cannot read the secret in {}", path.display()))?;
-        let secret = text.trim_start_matches('\u{feff}').trim();
-        ensure!(
-            !secret.is_empty() && !secret.contains(char::is_control),
-            "{} must hold the secret alone, on one line",
-            path.display()
-        );
-        Ok(Self(secret.into()))
-    }
-
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-
-    pub fn hide_in(&self, text: &str) -> String {
-        let spellings = [&self.0, &escape_json(&self.0), &encode(&self.0)];
-        spellings
-            .iter()
-            .fold(text.into(), |text: String, spelling| text.replace(spelling.as_str(), "[secret]"))
-    }
 }
