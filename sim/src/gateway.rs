@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::http::{Request, Response, Server, Tls};
-use crate::sleep_ms;
+use crate::{Store, sleep_ms};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Mode {
@@ -16,6 +16,10 @@ pub enum Mode {
     },
     /// Answers every write like this, and stores nothing.
     Refusing(u16, &'static str),
+    /// Answers everything like this. `{authorization}` stands for that header.
+    Intercepting(u16, &'static str),
+    /// Refuses a write that has this measurement, and stores nothing of it.
+    RefusingMeasurement(&'static str),
     /// Stores a write, and hangs up before the answer.
     Mute,
     TooLarge {
@@ -28,11 +32,13 @@ pub struct State {
     pub mode: Mode,
     /// How many writes met a mode other than `Open`.
     pub troubled_writes: usize,
-    /// The lines that were let through, and those of them that are of the board.
+    /// The lines that were let through, but for claims, and those of them that are of the board.
     pub lines: usize,
     pub board_lines: usize,
     /// Set it to have the lines kept.
     pub kept: Option<Vec<u8>>,
+    /// Set it to have a sink keep the points, and answer queries.
+    pub store: Option<Store>,
 }
 
 pub struct Gateway {
@@ -80,15 +86,38 @@ fn answer(state: &Mutex<State>, influx_url: Option<&str>, request: &Request) -> 
         Mode::Refusing(status, body) if is_write => {
             return Response::new(status, body).with("Retry-After", 1);
         }
+        Mode::Intercepting(status, body) => {
+            let authorization = request.headers.get("authorization").map_or("", String::as_str);
+            return Response::new(status, body.replace("{authorization}", authorization));
+        }
+        Mode::RefusingMeasurement(name)
+            if is_write
+                && request
+                    .body
+                    .split(|&byte| byte == b'\n')
+                    .any(|line| line.starts_with(name.as_bytes())) =>
+        {
+            return Response::new(400, "partial write: max-series-per-database limit exceeded");
+        }
         Mode::TooLarge { over_bytes } if request.body.len() > over_bytes => {
             return Response::new(413, "");
         }
         _ => {}
     }
-    let response =
-        influx_url.map_or_else(|| Some(Response::new(204, "")), |url| forward(url, request));
+    let response = match influx_url {
+        Some(url) => forward(url, request),
+        None => Some(
+            state
+                .lock()
+                .unwrap()
+                .store
+                .as_mut()
+                .map_or(Response::new(204, ""), |store| store.answer(request)),
+        ),
+    };
     if is_write && matches!(response, Some(Response::Plain { status: 204, .. })) {
-        let lines = || request.body.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
+        let is_data = |line: &&[u8]| !line.is_empty() && !line.starts_with(b"boardd_shipper");
+        let lines = || request.body.split(|&byte| byte == b'\n').filter(is_data);
         let state = &mut *state.lock().unwrap();
         state.lines += lines().count();
         state.board_lines += lines().filter(|line| line.starts_with(b"lightning_board_")).count();
@@ -98,7 +127,8 @@ fn answer(state: &Mutex<State>, influx_url: Option<&str>, request: &Request) -> 
     response.map_or(Response::Nothing, |response| response.with("X-Influxdb-Version", "1.6.7"))
 }
 
-fn forward(url: &str, request: &Request) -> Option<Response> {
+/// `None` if InfluxDB cannot be reached.
+pub fn forward(url: &str, request: &Request) -> Option<Response> {
     if request.path == "/ping" {
         return Some(Response::new(204, ""));
     }
@@ -111,5 +141,8 @@ fn forward(url: &str, request: &Request) -> Option<Response> {
         call = call.header(name, value);
     }
     let reply = call.send(&request.body[..]).ok()?;
-    Some(Response::new(reply.status().as_u16(), reply.into_body().read_to_string().ok()?))
+    Some(Response::new(
+        reply.status().as_u16(),
+        reply.into_body().with_config().limit(u64::MAX).read_to_string().ok()?,
+    ))
 }

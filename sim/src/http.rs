@@ -25,6 +25,14 @@ pub struct Request {
     pub body: Vec<u8>,
 }
 
+impl Request {
+    /// What a form's `q` holds.
+    pub fn statements(&self) -> String {
+        let encoded = self.body.strip_prefix(b"q=").unwrap_or_default();
+        percent_encoding::percent_decode(encoded).decode_utf8_lossy().into()
+    }
+}
+
 pub enum Response {
     Plain {
         status: u16,

@@ -112,6 +112,23 @@ impl Influx {
         self.restart();
     }
 
+    /// This restarts it, and so does `restore`.
+    pub fn back_up(&mut self) {
+        self.copy("data", "backup");
+    }
+
+    pub fn restore(&mut self) {
+        self.copy("backup", "data");
+    }
+
+    fn copy(&mut self, from: &str, to: &str) {
+        self.kill();
+        let [from, to] = [from, to].map(|name| self.directory.path().join(name));
+        std::fs::remove_dir_all(&to).ok();
+        assert!(Command::new("cp").arg("-a").args([from, to]).status().unwrap().success());
+        self.restart();
+    }
+
     /// With settings as environment variables.
     pub fn restart_with(&mut self, settings: &[(&str, &str)]) {
         self.kill();

@@ -15,6 +15,7 @@ mod process;
 mod recorder;
 mod rest;
 mod socket;
+mod store;
 mod tls;
 mod tushare;
 
@@ -23,13 +24,14 @@ use std::time::{Duration, Instant};
 pub use disk::SmallDisk;
 pub use exchange::{Exchange, Transport};
 pub use frame::{Frame, Kind, broken_capture, capture_text, read_capture, real_captures};
-pub use gateway::{Gateway, Mode};
+pub use gateway::{Gateway, Mode, forward};
 pub use influx::{Influx, Row};
 pub use market::{Market, Profile, interleave, products};
-pub use process::{Process, Usage};
+pub use process::{Process, Usage, cpu_of_ended_children};
 pub use recorder::Recorder;
 pub use rest::{Execution, Fault, Rest};
 pub use rustix::process::Signal;
+pub use store::Store;
 pub use tls::Authority;
 pub use tushare::Tushare;
 

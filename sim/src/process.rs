@@ -3,6 +3,8 @@
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use rustix::process::{Pid, Signal, kill_process};
 
 pub struct Process(pub Child);
@@ -72,6 +74,12 @@ impl Usage {
         let pid = nix::unistd::Pid::from_raw(pid as i32);
         nix::time::clock_getcpuclockid(pid).and_then(nix::time::clock_gettime).unwrap().into()
     }
+}
+
+/// What all the children that have been waited for have used.
+pub fn cpu_of_ended_children() -> Duration {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+    Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64)
 }
 
 impl Drop for Process {

@@ -25,23 +25,16 @@ impl Archive {
     }
 
     /// Merges what the segment has gained since its last merge. Damaged records stay as they are.
-    /// No merged record is partly shipped, or nothing could say which part if it were damaged.
     pub fn merge(&self, segment: &Segment) -> Result<()> {
-        let (mut merger, mut is_tail): (Option<Merger>, _) = (None, false);
-        let cursors = self.cursors()?;
+        let mut merger: Option<Merger> = None;
         for id in self.unmerged_ids(segment)? {
             let Some(Found::Record(record)) = self.record(id)? else { continue };
-            let last_id =
-                merger.as_ref().map_or(id, |merger| merger.parts[merger.parts.len() - 1].0);
-            let crosses_a_cursor = cursors.iter().any(|(_, cursor)| (last_id..id).contains(cursor));
             let is_over = |merger: &mut Merger| {
-                crosses_a_cursor
-                    || merger.merged.next_position() != record.header.position
+                merger.merged.next_position() != record.header.position
                     || merger.merged.raw_bytes() + record.raw_bytes() > 2 * FULL_RECORD_BYTES
             };
             if let Some(merger) = merger.take_if(is_over) {
                 self.replace(segment.id, &merger)?;
-                is_tail = crosses_a_cursor;
             }
             let start = || Merger { parts: Vec::new(), merged: Record::new(record.header.clone()) };
             let merger = merger.get_or_insert_with(start);
@@ -49,8 +42,6 @@ impl Archive {
             record.entries().for_each(|entry| merger.merged.push(&entry));
         }
         match merger {
-            // The last seconds go with the next merge.
-            Some(_) if is_tail && segment.ended.is_none() => Ok(()),
             Some(merger) => self.replace(segment.id, &merger),
             None => self.write(|transaction| transaction.mark_merged(segment.id, segment.messages)),
         }

@@ -1,19 +1,15 @@
-//! How far each InfluxDB database has been served, and what it refused.
+//! How far each InfluxDB database has been served.
 
 use anyhow::Result;
 use rusqlite::params;
 use serde::de::DeserializeOwned;
 
 use super::connection::{Archive, Transaction};
-use crate::market::{Span, Time};
+use super::ledger::{Mark, OldLevels};
+use crate::market::Time;
 
-/// A time range in which InfluxDB stored only some of the points.
-#[derive(Debug, serde::Serialize)]
-pub struct Refused {
-    pub from: Time,
-    pub to: Time,
-    pub cause: String,
-}
+/// More records than this are not looked at to say how large a backlog is.
+const RECORDS_MEASURED: i64 = 1000;
 
 fn coverage_note(destination: &str) -> String {
     format!("told {destination}")
@@ -26,27 +22,34 @@ impl Archive {
         Ok(self.value(query, [destination])?.unwrap_or(0))
     }
 
-    /// Each destination with what `shipped` says.
-    pub(super) fn cursors(&self) -> Result<Vec<(String, i64)>> {
-        self.all("SELECT destination, record FROM cursors", [], |row| row.try_into())
+    /// Those that have been shipped to.
+    pub(super) fn destinations(&self) -> Result<Vec<String>> {
+        self.all("SELECT destination FROM cursors", [], |row| row.get(0))
     }
 
-    /// The start of the earliest record before `time` that the destination does not have yet.
+    /// The earliest time before `time` of which the destination lacks points.
     pub fn unshipped_before(&self, destination: &str, time: Time) -> Result<Option<Time>> {
         let query = "SELECT min(start) FROM records WHERE id > ? AND start < ?";
-        self.value(query, params![self.shipped(destination)?, time])
+        let pending = self.value(query, params![self.shipped(destination)?, time])?;
+        let owed = self.owed(destination)?.into_iter().map(|(_, span, _)| span.start);
+        Ok(owed.filter(|&start| start < time).chain(pending).min())
+    }
+
+    /// About how many bytes the records after this one take.
+    pub fn bytes_after(&self, id: i64) -> Result<f64> {
+        let query = "SELECT count(*), coalesce(max(id), ?1), total(bytes) FROM (
+            SELECT id, length(body) AS bytes FROM records WHERE id > ?1 ORDER BY id LIMIT ?2)";
+        let (records, last, bytes): (i64, i64, f64) =
+            self.first(query, [id, RECORDS_MEASURED], |row| row.try_into())?.unwrap_or_default();
+        Ok(match records {
+            RECORDS_MEASURED => bytes * (self.last_record_id()? - id) as f64 / (last - id) as f64,
+            _ => bytes,
+        })
     }
 
     /// What the destination's `coverage` points say.
     pub fn shipped_coverage<T: DeserializeOwned + Default>(&self, destination: &str) -> Result<T> {
         Ok(self.note(&coverage_note(destination))?.unwrap_or_default())
-    }
-
-    pub fn refusals(&self, destination: &str) -> Result<Vec<Refused>> {
-        let query = "SELECT start, end, cause FROM refusals WHERE destination = ? ORDER BY start";
-        self.all(query, [destination], |row| {
-            Ok(Refused { from: row.get(0)?, to: row.get(1)?, cause: row.get(2)? })
-        })
     }
 }
 
@@ -64,30 +67,16 @@ impl Transaction<'_> {
         self.put_note(&coverage_note(destination), coverage)
     }
 
-    /// For a database that turns out to be gone: everything is pending again.
+    /// For a database that turns out to be gone: everything is pending again. What a command has
+    /// asked for stays.
     pub fn forget_destination(&self, destination: &str) -> Result<()> {
-        for table in ["cursors", "refusals", "passed_over", "delivered"] {
+        for table in ["cursors", "delivered"] {
             self.execute(&format!("DELETE FROM {table} WHERE destination = ?"), [destination])?;
         }
+        self.execute(
+            "DELETE FROM ledger WHERE destination = ? AND list != ? AND mark NOT LIKE '%\"is_due\":true}'",
+            [destination, OldLevels::LIST],
+        )?;
         self.set_shipped_coverage(destination, &())
-    }
-
-    /// Refusals with one cause are kept as one range.
-    pub fn add_refusal(&self, destination: &str, span: &Span, cause: &str) -> Result<()> {
-        let values = params![destination, span.start, span.end, cause];
-        let widen = "UPDATE refusals SET start = min(start, ?2), end = max(end, ?3)
-                     WHERE destination = ?1 AND substr(cause, 1, 40) = substr(?4, 1, 40)";
-        if self.execute(widen, values)? == 0 {
-            self.execute(
-                "INSERT INTO refusals (destination, start, end, cause) VALUES (?, ?, ?, ?)",
-                values,
-            )?;
-        }
-        Ok(())
-    }
-
-    pub fn clear_refusals(&self, destination: &str, span: &Span) -> Result<()> {
-        let delete = "DELETE FROM refusals WHERE destination = ? AND start >= ? AND end <= ?";
-        self.execute(delete, params![destination, span.start, span.end]).map(drop)
     }
 }

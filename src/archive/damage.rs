@@ -96,20 +96,11 @@ impl Archive {
 }
 
 impl Transaction<'_> {
-    /// Makes `gaps` report these losses, and notes which databases have their points.
+    /// Makes `gaps` report these losses, and notes that InfluxDB may have their points.
     pub fn mark_losses(&self, stream: &Stream, losses: &[Loss]) -> Result<()> {
         for loss in losses.iter().filter(|loss| !loss.is_replaced()) {
             self.cover(stream, &loss.gap, State::Damaged)?;
-            let Absence { span, records, .. } = &loss.absence;
-            for (destination, cursor) in self.cursors()? {
-                let mut has_them = records.is_empty();
-                for &record in records.iter().filter(|&&record| record <= cursor) {
-                    has_them |= !self.was_passed_over(&destination, record)?;
-                }
-                if has_them {
-                    self.add_delivery(stream, &destination, span)?;
-                }
-            }
+            self.add_deliveries(stream, &loss.absence.span)?;
         }
         Ok(())
     }

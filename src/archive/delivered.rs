@@ -1,4 +1,4 @@
-//! The times in which a database has the points of messages that the archive has lost. Another
+//! The times in which a database may have the points of messages that the archive has lost. Another
 //! recorder's copies of them have other times, so sending those would double each level.
 
 use std::time::Duration;
@@ -12,7 +12,7 @@ use super::schema::Format;
 use crate::market::{Span, Stream, Time, widen};
 
 /// Another recorder has the first and last of those messages a little earlier or later.
-const JITTER: Duration = Duration::from_secs(2);
+pub const JITTER: Duration = Duration::from_secs(2);
 
 impl Archive {
     /// Each such time of a stream, with its destination.
@@ -32,12 +32,6 @@ impl Archive {
             .filter(|(to, span)| destination.is_none_or(|wanted| to == wanted) && !span.is_empty());
         Ok(rows.map(|(_, span)| widen(&span, JITTER)).collect())
     }
-
-    /// Whether the destination's cursor went by a record because it was damaged.
-    pub(super) fn was_passed_over(&self, destination: &str, record: i64) -> Result<bool> {
-        let query = "SELECT 1 FROM passed_over WHERE destination = ? AND record = ?";
-        Ok(self.value::<bool>(query, params![destination, record])?.is_some())
-    }
 }
 
 impl Transaction<'_> {
@@ -47,8 +41,25 @@ impl Transaction<'_> {
         self.execute(insert, params![dataset, product, destination, span.start, span.end]).map(drop)
     }
 
-    pub fn pass_over(&self, destination: &str, record: i64) -> Result<()> {
-        let insert = "INSERT OR IGNORE INTO passed_over (destination, record) VALUES (?, ?)";
-        self.execute(insert, params![destination, record]).map(drop)
+    /// Notes that any database may have the points of these lost messages. Its shipper asks it.
+    pub(super) fn add_deliveries(&self, stream: &Stream, span: &Span) -> Result<()> {
+        let destinations = self.destinations()?;
+        destinations.iter().try_for_each(|destination| self.add_delivery(stream, destination, span))
+    }
+
+    /// The database has no such points in `empty`.
+    pub fn remove_deliveries(
+        &self,
+        stream: &Stream,
+        destination: &str,
+        empty: &RangeSet<Time>,
+    ) -> Result<()> {
+        let rows = self.deliveries(stream)?.into_iter().filter(|(to, _)| to == destination);
+        let rows = Vec::from_iter(rows.map(|(_, span)| span).filter(|span| !span.is_empty()));
+        let (dataset, product) = stream.names();
+        let delete = "DELETE FROM delivered WHERE dataset = ? AND product = ? AND destination = ?";
+        self.execute(delete, [dataset, product, destination])?;
+        let mut left = rows.iter().flat_map(|span| empty.gaps(span));
+        left.try_for_each(|span| self.add_delivery(stream, destination, &span))
     }
 }

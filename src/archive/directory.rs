@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::fs::{FallocateFlags, OFlags};
 
+use super::record::checksum;
 use crate::market::Time;
 
 const ARCHIVE: &str = "archive.sqlite";
@@ -25,13 +26,20 @@ pub struct Directory(PathBuf);
 #[derive(Clone, Copy, Debug)]
 pub enum Duty {
     Recorder,
-    Shipper,
+    /// For one database, which `Duty::shipper` numbers.
+    Shipper(u32),
     Backfiller,
     /// Held by `boardd backfill`, to ask the daemon to step aside.
     BackfillCommand,
     Importer,
     /// Held by a command that waits for the daemon's shipper, to have the cursor saved at once.
     Waiter,
+}
+
+impl Duty {
+    pub fn shipper(destination: &str) -> Self {
+        Self::Shipper(checksum(&[destination], []))
+    }
 }
 
 /// Released when dropped, or when the process dies.
@@ -118,7 +126,7 @@ impl Directory {
 
     /// `None` if another process has the duty.
     pub fn lock(&self, duty: Duty) -> Result<Option<Lock>> {
-        let file = self.file(lock_name(duty))?;
+        let file = self.file(&lock_name(duty))?;
         // `is_locked` holds the lock for an instant.
         for _ in 0..10 {
             match file.try_lock() {
@@ -239,15 +247,16 @@ impl Directory {
     }
 }
 
-fn lock_name(duty: Duty) -> &'static str {
-    match duty {
+fn lock_name(duty: Duty) -> String {
+    let name = match duty {
         Duty::Recorder => "recorder.lock",
-        Duty::Shipper => "shipper.lock",
+        Duty::Shipper(number) => return format!("shipper-{number:08x}.lock"),
         Duty::Backfiller => "backfiller.lock",
         Duty::BackfillCommand => "backfill-command.lock",
         Duty::Importer => "importer.lock",
         Duty::Waiter => "waiter.lock",
-    }
+    };
+    name.into()
 }
 
 pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {

@@ -78,6 +78,11 @@ impl Transaction<'_> {
 }
 
 impl Archive {
+    pub fn knows_execution(&self, product: &str, id: i64) -> Result<bool> {
+        let query = "SELECT 1 FROM execution_ids WHERE product = ? AND id = ?";
+        Ok(self.value::<bool>(query, params![product, id])?.is_some())
+    }
+
     /// The time of the stored execution with the highest id below `id`.
     pub fn execution_time_below(&self, product: &str, id: i64) -> Result<Option<Time>> {
         let query = "SELECT millis FROM execution_ids WHERE product = ? AND id < ? ORDER BY id DESC LIMIT 1";

@@ -11,14 +11,23 @@ WHERE end - start >= 16000000000;
 CREATE INDEX segments_by_scale ON segments (dataset, product, scale, start);
 
 CREATE TABLE replaced (record INTEGER PRIMARY KEY);
-CREATE TABLE passed_over (
-    destination TEXT, record INTEGER,
-    PRIMARY KEY (destination, record)) WITHOUT ROWID;
 CREATE TABLE delivered (
     dataset TEXT, product TEXT, destination TEXT, start INTEGER, end INTEGER,
     PRIMARY KEY (dataset, product, destination, start, end)) WITHOUT ROWID;
 INSERT INTO delivered SELECT dataset, product, destination, low, high FROM coverage, cursors
 WHERE state IN ('pruned', 'damaged');
+
+CREATE TABLE ledger (
+    destination TEXT, list TEXT, dataset TEXT, product TEXT, start INTEGER, end INTEGER NOT NULL,
+    mark TEXT NOT NULL,
+    PRIMARY KEY (destination, list, dataset, product, start)) WITHOUT ROWID;
+-- A refusal did not say of which stream, and its cause could hold a password.
+INSERT OR REPLACE INTO ledger
+SELECT destination, 'owed', dataset, product, start, end, '{"refusal":null,"is_due":true}'
+FROM refusals, (SELECT dataset, product FROM segments UNION SELECT dataset, product FROM coverage
+    UNION SELECT dataset, '*' FROM coverage)
+WHERE dataset NOT LIKE '%.%';
+DROP TABLE refusals;
 
 -- A mark of damage no longer takes the place of what was fetched there, so that it can be lifted.
 INSERT INTO coverage SELECT dataset || '.damaged', product, low, high, state FROM coverage

@@ -108,9 +108,15 @@ pub struct ProductHealth {
 #[serde(default)]
 pub struct InfluxHealth {
     pub version: Option<String>,
-    /// How long the oldest unsent record has waited.
+    /// How long the oldest unsent live message has waited.
     pub lag_ms: u64,
+    /// Estimates of what else is unsent, and of how long that will take once the rate is known.
+    pub backlog_points: u64,
+    pub backlog_secs: Option<u64>,
     pub error: Option<String>,
+    /// What the shipper has to point out, and why the checks or the expiry do not run.
+    pub remarks: Vec<String>,
+    pub check_errors: Vec<String>,
 }
 
 impl FeedHealth {

@@ -24,18 +24,13 @@ impl Archive {
     pub fn prune(&self, time: Time) -> Result<()> {
         self.directory().release_ballast()?;
         self.shrink()?;
-        let mut shipped_until = Vec::new();
-        for (destination, _) in self.cursors()? {
-            shipped_until
-                .push((self.unshipped_before(&destination, time)?.unwrap_or(time), destination));
-        }
         for stream in self.streams()? {
             let segments = self.segments(&stream, &(Time::MIN..time.just_after()))?;
             let mut cut = time;
             for segment in segments.iter().filter(|segment| segment.span.end > time) {
                 cut = cut.min(self.cut_point(segment, time)?);
             }
-            self.mark_pruned(&stream, &segments, cut, &shipped_until)?;
+            self.mark_pruned(&stream, &segments, cut)?;
             for segment in segments.iter().filter(|segment| segment.span.start <= cut) {
                 self.prune_segment(segment, cut)?;
             }
@@ -61,13 +56,7 @@ impl Archive {
     }
 
     /// Comes before the deleting, so that an interrupted prune claims nothing that is gone.
-    fn mark_pruned(
-        &self,
-        stream: &Stream,
-        segments: &[Segment],
-        cut: Time,
-        shipped_until: &[(Time, String)],
-    ) -> Result<()> {
+    fn mark_pruned(&self, stream: &Stream, segments: &[Segment], cut: Time) -> Result<()> {
         let Some(extent) = self.extent(stream)? else { return Ok(()) };
         let pruned = extent.start..cut.min(extent.end);
         let recorded: RangeSet<Time> = match stream.dataset.is_spliced() {
@@ -75,12 +64,8 @@ impl Archive {
             false => [extent].into(),
         };
         self.write(|transaction| {
-            for (until, destination) in shipped_until {
-                for span in
-                    recorded.iter().filter_map(|span| overlap(span, &(Time::MIN..cut.min(*until))))
-                {
-                    transaction.add_delivery(stream, destination, &span)?;
-                }
+            for span in recorded.iter().filter_map(|span| overlap(span, &(Time::MIN..cut))) {
+                transaction.add_deliveries(stream, &span)?;
             }
             transaction.uncover(stream, &pruned, State::Damaged)?;
             transaction.cover(stream, &pruned, State::Pruned)

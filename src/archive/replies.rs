@@ -26,11 +26,21 @@ impl Entry<'_> {
 impl Archive {
     /// A stream's replies that reach into `span`, earliest first.
     pub fn replies(&self, stream: &Stream, span: &Span) -> Result<Vec<StoredReply>> {
+        self.replies_where("start < ? ORDER BY start, id", stream, span)
+    }
+
+    /// Those whose last instant lies in `span`, by that instant. The index alone finds them.
+    pub fn replies_ending_in(&self, stream: &Stream, span: &Span) -> Result<Vec<StoredReply>> {
+        self.replies_where("end < ? ORDER BY end, id", stream, span)
+    }
+
+    fn replies_where(&self, rest: &str, stream: &Stream, span: &Span) -> Result<Vec<StoredReply>> {
         let (dataset, product) = stream.names();
         self.all(
-            "SELECT id, start, end, length(body) FROM records
-             WHERE dataset = ? AND product = ? AND segment = 0 AND end >= ? AND start < ?
-             ORDER BY start, id",
+            &format!(
+                "SELECT id, start, end, length(body) FROM records
+                 WHERE dataset = ? AND product = ? AND segment = 0 AND end >= ? AND {rest}"
+            ),
             params![dataset, product, span.start, span.end],
             |row| {
                 Ok(StoredReply {

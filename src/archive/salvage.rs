@@ -68,21 +68,24 @@ impl Archive {
         let tables = Tables::read(&copy);
         let leaves = prepare_pages(&copy)?;
         let pages = Connection::open(&copy)?;
-        pages.execute_batch(
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cell_size_check = ON",
-        )?;
+        pages
+            .execute_batch(
+                "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cell_size_check = ON",
+            )
+            .map_err(|error| fault::explain(&pages, error.into()))?;
         let mut finds = Finds::default();
         for leaves in leaves.chunks(PAGES_A_TRANSACTION) {
             self.write(|transaction| {
                 leaves
                     .iter()
                     .try_for_each(|&page| rows_of(&pages, page, |row| finds.take(transaction, row)))
+                    .map_err(|error| fault::explain(&pages, error))
             })?;
         }
         drop(pages);
         fs::remove_file(copy)?;
         self.write(|transaction| {
-            let (records, orphans) = finds.store(transaction, &tables.cursors)?;
+            let (records, orphans) = finds.store(transaction, &tables.destinations)?;
             let lost_some = tables.records.is_none_or(|expected| records < expected);
             tables.store(transaction, lost_some)?;
             Ok(Salvaged { lost_some, orphans })
@@ -127,7 +130,7 @@ impl Finds {
     fn store(
         mut self,
         transaction: &Transaction,
-        cursors: &[(String, i64)],
+        destinations: &[(String,)],
     ) -> Result<(i64, Vec<Segment>)> {
         let (mut count, mut orphans) = (self.replies, Vec::new());
         for id in self.segments.keys() {
@@ -149,8 +152,8 @@ impl Finds {
                 segment.span.end = segment.span.end.max(last.header.span.end);
             }
             segment.ended.get_or_insert(Reason::Damaged);
-            for (lost, record) in lost_parts(&segment, &records) {
-                for (destination, _) in cursors.iter().filter(|(_, cursor)| record <= *cursor) {
+            for lost in lost_parts(&segment, &records) {
+                for (destination,) in destinations {
                     transaction.add_delivery(&segment.stream, destination, &lost)?;
                 }
             }
@@ -182,18 +185,17 @@ fn drop_stale(
     Ok(kept)
 }
 
-/// The times of a segment's messages that no record has, each with the least id that theirs had.
-fn lost_parts(segment: &Segment, records: &[FoundRecord]) -> Vec<(Span, i64)> {
-    let (mut parts, mut position, mut since, mut id) = (Vec::new(), 0, segment.span.start, 0);
+/// The times of a segment's messages that no record has.
+fn lost_parts(segment: &Segment, records: &[FoundRecord]) -> Vec<Span> {
+    let (mut parts, mut position, mut since) = (Vec::new(), 0, segment.span.start);
     for record in records {
         if position < record.header.position {
-            parts.push((since..record.header.span.start.just_after(), id + 1));
+            parts.push(since..record.header.span.start.just_after());
         }
-        (position, since, id) =
-            (record.next_position, record.header.span.end.just_before(), record.id);
+        (position, since) = (record.next_position, record.header.span.end.just_before());
     }
     if position < segment.messages {
-        parts.push((since..segment.span.end, id + 1));
+        parts.push(since..segment.span.end);
     }
     parts
 }
@@ -241,7 +243,7 @@ fn rows_of(
 struct Tables {
     records: Option<i64>,
     coverage: Vec<(String, String, i64, i64, State)>,
-    cursors: Vec<(String, i64)>,
+    destinations: Vec<(String,)>,
     delivered: Vec<(String, String, String, i64, i64)>,
 }
 
@@ -264,7 +266,7 @@ impl Tables {
                 .pop()
                 .map(|(count,)| count),
             coverage: rows(&sql, "SELECT dataset, product, low, high, state FROM coverage"),
-            cursors: rows(&sql, "SELECT destination, record FROM cursors"),
+            destinations: rows(&sql, "SELECT destination FROM cursors"),
             delivered: rows(
                 &sql,
                 "SELECT dataset, product, destination, start, end FROM delivered",
@@ -314,7 +316,9 @@ fn apply_wal(file: &File, copy: &Path) -> Result<()> {
 
 fn first_page(template: &Path) -> Result<Vec<u8>> {
     let definition = format!("PRAGMA page_size = {PAGE_BYTES}; CREATE TABLE leaf (id, {COLUMNS})");
-    Connection::open(template)?.execute_batch(&definition)?;
+    let sql = Connection::open(template).map_err(|error| fault::explain_code(error.into()))?;
+    sql.execute_batch(&definition).map_err(|error| fault::explain(&sql, error.into()))?;
+    drop(sql);
     let mut page = fs::read(template)?;
     page.truncate(PAGE);
     // Zero makes SQLite measure the file.

@@ -11,7 +11,7 @@ use super::fault::Damage;
 use super::record::{Effort, Header, Record};
 use super::schema::Format;
 use super::segment::SegmentId;
-use crate::market::Stream;
+use crate::market::{Stream, Time};
 
 /// In the table's own order, which `read_header` relies on when a damaged file's pages are searched.
 pub(super) const COLUMNS: &str = "id, dataset, product, segment, position, start, end, basis, body";
@@ -84,6 +84,25 @@ impl Archive {
                 }
             }
         }
+    }
+
+    /// The id and the last instant of that record, without reading it. `None` also if they are damaged.
+    pub fn end_after(&self, id: i64) -> Result<Option<(i64, Time)>> {
+        let query = "SELECT id, end FROM records WHERE id > ?1 ORDER BY id LIMIT 1";
+        let read = |archive: &Self| archive.first(query, [id], |row| row.try_into());
+        Ok(self.unless_damaged(read)?.flatten().filter(|&(next, _)| next > id))
+    }
+
+    /// The latest instant before `time` at which a stream has a segment, or the end of a reply.
+    pub fn last_instant_before(&self, stream: &Stream, time: Time) -> Result<Option<Time>> {
+        let ((dataset, product), last) = (stream.names(), time.just_before());
+        let queries = [
+            "SELECT min(max(end), ?3) FROM segments WHERE dataset = ?1 AND product = ?2 AND start <= ?3",
+            "SELECT max(end) FROM records WHERE dataset = ?1 AND product = ?2 AND segment = 0 AND end <= ?3",
+        ];
+        let [segment, reply] =
+            queries.map(|query| self.value(query, params![dataset, product, last]));
+        Ok(segment?.max(reply?))
     }
 
     /// `None` if it has been merged or pruned since its id was read.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::setup::Setup;
-use super::ship;
+use super::shipping;
 use super::terminal::{note, progress_bar, say};
 use super::times::Range;
 use crate::archive::{Archive, Directory, Duty, Lock};
@@ -62,7 +62,7 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     }
     drop(locks);
     mention_board_gaps(&archive, &wanted, setup)?;
-    ship::after_adding(setup);
+    shipping::after_adding(setup);
     ensure!(
         failures.is_empty(),
         "some is still missing, and the next run will ask again: {}",

@@ -15,7 +15,7 @@ use crate::backfill::listing::Listing;
 use crate::backoff::Backoff;
 use crate::fill::verify;
 use crate::http::Secret;
-use crate::influx::Client;
+use crate::influx::{Client, Database, is_open_to_the_network};
 use crate::market::{Dataset, Stream, Time, brief_duration, count};
 
 const RECOVER: &str = "run `sudo boardd recover`";
@@ -122,11 +122,43 @@ fn influx(setup: &Setup) -> Result<Finding> {
         );
     }
     let (version, database) = (client.version.clone().unwrap_or_default(), &config.database);
-    Ok(match client.probe()? {
-        true => Fine(format!("version {version} at {} takes writes to `{database}`", config.url)),
-        false => Warning(format!(
+    let (archive, exists) = (Archive::read(&setup.directory).ok(), client.probe()?);
+    let heartbeat = archive.as_ref().and_then(|archive| archive.live_heartbeat().ok().flatten());
+    if let Some(error) = heartbeat.and_then(|heartbeat| heartbeat.influx?.error)
+        && error.contains(Secret::RESTART)
+    {
+        bail!(
+            "these settings work, but the service still has its old secret: run `sudo systemctl restart boardd`"
+        );
+    }
+    let mut warnings = Vec::new();
+    if exists == Some(false) {
+        warnings.push(format!(
             "`{database}` does not exist yet: `boardd run` creates it, if its user has the right to"
-        )),
+        ));
+    } else {
+        warnings.extend(Database::ask(&mut client)?.remark(&client, archive.as_ref())?);
+    }
+    if config.levels_retention.is_some()
+        && (exists != Some(false) || client.has_third_engine())
+        && let Some(cause) = client.why_it_cannot_delete()?
+    {
+        warnings.push(format!("levels do not expire, whatever `levels_retention` says: {cause}"));
+    }
+    if is_open_to_the_network(config) {
+        warnings.push(
+            "it is open to the network without a password, so anyone there can drop the database: the Pi guide says how to close it".into(),
+        );
+    }
+    let found = match exists {
+        Some(true) => format!("takes writes to `{database}`"),
+        _ => "answers".into(),
+    };
+    let found = format!("version {version} at {} {found}", config.url);
+    Ok(if warnings.is_empty() {
+        Fine(found)
+    } else {
+        Warning(format!("{found}, but\n  {}", warnings.join("\n  ")))
     })
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::filling::{self, FillProgress};
 use super::setup::Setup;
 use super::terminal::{note, progress_bar, say};
-use super::{recover, ship};
+use super::{recover, shipping};
 use crate::archive::Archive;
 use crate::fill::Report;
 use crate::import::{Import, Notice, archive_at};
@@ -65,7 +65,7 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     if import.report.0.is_empty() && recovered.is_empty() {
         return say("there was no message to import");
     }
-    ship::after_adding(setup);
+    shipping::after_adding(setup);
     filling::check(&import.report)
 }
 

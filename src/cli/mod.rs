@@ -13,6 +13,7 @@ mod prune;
 mod recover;
 mod setup;
 mod ship;
+mod shipping;
 mod status;
 mod terminal;
 mod times;
@@ -67,7 +68,7 @@ enum Command {
     Import(import::Arguments),
     /// Draw a liquidity heatmap or a depth chart
     Plot(plot::Arguments),
-    /// Send InfluxDB what it lacks, or a range of time again
+    /// Send InfluxDB what it lacks, or a range of time again, and expire old levels
     Ship(ship::Arguments),
     /// Verify the settings, the exchange, InfluxDB, the disk and every record; exits 1 on a fault
     Check,

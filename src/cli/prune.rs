@@ -32,8 +32,8 @@ pub fn run(&Arguments { before }: &Arguments, setup: &Setup) -> Result<()> {
     {
         setup.directory.keep_ballast()?;
         bail!(
-            "nothing is deleted, because data from {} on is not shipped to InfluxDB yet: run \
-             `boardd ship` first, or set `enabled = false` under [influx]",
+            "nothing is deleted, because data from {} on is not shipped to InfluxDB yet, or was refused \
+             there: run `boardd ship` first, or set `enabled = false` under [influx]",
             unshipped.local()
         );
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::filling::FillProgress;
 use super::setup::Setup;
-use super::ship;
+use super::shipping;
 use super::terminal::say;
 use crate::archive::Archive;
 use crate::fill::{needs_recovery, recover};
@@ -24,7 +24,7 @@ pub fn run(setup: &Setup) -> Result<()> {
     }
     set_aside_files(&Archive::open(&setup.directory)?)?;
     drop(lock);
-    ship::after_adding(setup);
+    shipping::after_adding(setup);
     Ok(())
 }
 

@@ -1,130 +1,133 @@
-//! `boardd ship`, and the shipping that follows `backfill` and `import`.
+//! `boardd ship`
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use indicatif::ProgressBar;
+use anyhow::{Context, Result, bail, ensure};
 
 use super::setup::Setup;
-use super::terminal::{note, progress_bar, say};
+use super::shipping::{refuse_if_owed, send, send_pending};
+use super::terminal::{progress_bar, say};
 use super::times::Range;
-use crate::archive::{Archive, Duty};
-use crate::influx::{Client, Driver, Shipper};
-use crate::market::{Time, Uptime, count};
+use crate::archive::Archive;
+use crate::influx::{Client, Finding, Role, Unanswered, Verifier, ask_to_resend, expire_levels};
+use crate::market::{Span, Time, count};
 
-const ATTEMPTS: u32 = 4;
-/// A longer wait than this that InfluxDB asks for is left to the user.
-const LONGEST_WAIT: Duration = Duration::from_secs(20);
-const POLL: Duration = Duration::from_millis(100);
-/// How long the daemon's shipper may go without progress, and without an error to show for it.
-const PATIENCE: Duration = Duration::from_secs(45);
+/// While boardd records, what is later may be on its way.
+const SHIPPED_AFTER: Duration = Duration::from_secs(3);
+const HOURS_LISTED: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Compare InfluxDB with the archive hour by hour, send what it lacks, and name any surplus
+    #[arg(long)]
+    verify: bool,
     #[command(flatten)]
     range: Range,
 }
 
 pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
-    ensure!(
-        setup.config.influx.enabled,
-        "InfluxDB is disabled: set `enabled = true` under [influx]"
-    );
-    let archive = Archive::read(&setup.directory)?;
-    if arguments.range.from.is_none() && arguments.range.to.is_none() {
-        return say(send_pending(&archive, setup)?);
-    }
-    let span = arguments.range.or(&Time::ALWAYS)?;
-    let mut shipper = Shipper::open(&setup.directory, &setup.config.influx)?;
-    shipper.resend(&span, Time::now())?;
-    drain(&mut shipper, Progress { bar: &progress_bar("shipping", None), first: None })?;
-    say(format_args!("sent {} again", count(shipper.points_sent(), "point")))
+    let config = &setup.config.influx;
+    ensure!(config.enabled, "InfluxDB is disabled: set `enabled = true` under [influx]");
+    Archive::read(&setup.directory)?;
+    let (archive, span) = (Archive::open(&setup.directory)?, arguments.range.or(&Time::ALWAYS)?);
+    let role = if span == Time::ALWAYS { Role::Command } else { Role::Resender };
+    let shipped = if arguments.verify {
+        verify(&archive, setup, &span, role)
+    } else if role == Role::Resender {
+        ask_to_resend(&archive, config, &span, archive.true_now()?)?;
+        send(&archive, setup, role).and_then(|sent| {
+            refuse_if_owed(&archive, setup)?;
+            say(sent.map_or("the recorder has sent it again".into(), |sent| {
+                format!("sent {} again", count(sent, "point"))
+            }))
+        })
+    } else {
+        send_pending(&archive, setup).and_then(say)
+    };
+    // One measurement's trouble must not fill the disk.
+    let expired = expire(&archive, setup);
+    shipped.and(expired)
 }
 
-/// The data is safe in the archive, so a failure here is only remarked on.
-pub fn after_adding(setup: &Setup) {
-    if setup.config.influx.enabled {
-        let send = || {
-            // An InfluxDB that is not there at all is not worth the retries.
-            Client::new(&setup.config.influx).ping()?;
-            send_pending(&Archive::read(&setup.directory)?, setup)
-        };
-        match send() {
-            Ok(outcome) => drop(say(outcome)),
-            Err(error) => note(format_args!(
-                "not shipped yet ({error:#}): `boardd run` or `boardd ship` will send it"
-            )),
-        }
+fn expire(archive: &Archive, setup: &Setup) -> Result<()> {
+    if setup.config.influx.levels_retention.is_none() {
+        return Ok(());
     }
-}
-
-fn send_pending(archive: &Archive, setup: &Setup) -> Result<String> {
-    let (destination, last) = (setup.config.influx.destination(), archive.last_record_id()?);
-    let first = archive.shipped(&destination)?;
-    let bar = progress_bar("shipping", Some((last - first).max(0) as u64));
-    let (mut waiter, mut progress) = (None, (first, Uptime::now()));
-    loop {
-        if let Some(_lock) = setup.directory.lock(Duty::Shipper)? {
-            return send(setup, first, &bar);
-        }
-        waiter =
-            waiter.map_or_else(|| setup.directory.lock(Duty::Waiter), |held| Ok(Some(held)))?;
-        let shipped = archive.shipped(&destination)?;
-        if shipped >= last {
-            return Ok("InfluxDB is up to date".into());
-        }
-        if shipped != progress.0 {
-            progress = (shipped, Uptime::now());
-            bar.set_position((shipped - first).max(0) as u64);
-        }
-        let stalled = progress.1.elapsed();
-        let error = archive.heartbeat()?.and_then(|heartbeat| heartbeat.influx?.error);
-        match error {
-            Some(error) if stalled > PATIENCE / 6 => bail!("{error}"),
-            _ if stalled > PATIENCE => {
-                bail!("another boardd is shipping, and not to this database: see `boardd status`")
-            }
-            _ => std::thread::sleep(POLL),
-        }
+    let (bar, now) = (progress_bar("expiring", None), archive.true_now()?);
+    let mut client = Client::patient(&setup.config.influx);
+    client.ping()?;
+    let mut show = |time: Time| {
+        bar.set_message(time.local());
+        Ok(())
+    };
+    match expire_levels(archive, &mut client, now, now, &mut show)
+        .context("levels do not expire")?
+    {
+        0 => Ok(()),
+        levels => bar.suspend(|| say(format_args!("expired {}", count(levels, "level")))),
     }
 }
 
-fn send(setup: &Setup, first: i64, bar: &ProgressBar) -> Result<String> {
-    let mut shipper = Shipper::open(&setup.directory, &setup.config.influx)?;
-    drain(&mut shipper, Progress { bar, first: Some(first) }).and(shipper.save())?;
-    Ok(format!("InfluxDB is up to date: sent {}", count(shipper.points_sent(), "point")))
-}
-
-/// Gives up after a few failures in a row.
-fn drain(shipper: &mut Shipper, mut progress: Progress) -> Result<()> {
-    while let Err(error) = shipper.drain(&mut progress) {
-        match shipper.pause_after(&error) {
-            (..ATTEMPTS, pause) if pause <= LONGEST_WAIT => std::thread::sleep(pause),
-            _ => return Err(error),
+fn verify(archive: &Archive, setup: &Setup, span: &Span, role: Role) -> Result<()> {
+    send(archive, setup, role)?;
+    let (mut client, now) = (Client::patient(&setup.config.influx), archive.true_now()?);
+    let end = if archive.live_heartbeat()?.is_some() { now - SHIPPED_AFTER } else { Time::MAX };
+    client.ping()?;
+    let mut verifier = Verifier::new(archive, &mut client, &(span.start..span.end.min(end)), now)?;
+    let (bar, mut findings, mut hours) =
+        (progress_bar("comparing", None), Vec::new(), BTreeSet::new());
+    while let Some(finding) = verifier.verify_next(archive, &mut client, now).map_err(explain)? {
+        bar.set_message(finding.span.start.local());
+        hours.insert(finding.span.start);
+        if finding.missing > 0 || finding.surplus > 0 {
+            findings.push(finding);
         }
     }
-    Ok(())
-}
-
-struct Progress<'a> {
-    bar: &'a ProgressBar,
-    /// Where the cursor stood, unless a range is sent again.
-    first: Option<i64>,
-}
-
-impl Driver for Progress<'_> {
-    fn prepare(&mut self, _: &mut Shipper) -> Result<Time> {
-        Ok(Time::now())
+    drop(bar);
+    findings.reverse();
+    list(&findings, |finding| finding.missing, "lacked")?;
+    send(archive, setup, role)?;
+    let missing: u64 = findings.iter().map(|finding| finding.missing).sum();
+    for finding in findings.iter_mut().filter(|finding| finding.missing > 0) {
+        *finding = verifier.verify(archive, &mut client, &finding.stream, &finding.span, now)?;
     }
+    list(&findings, |finding| finding.surplus, "has a surplus of")?;
+    list(&findings, |finding| finding.missing, "still lacks")?;
+    refuse_if_owed(archive, setup)?;
+    if findings.iter().any(|finding| finding.missing > 0) {
+        bail!(
+            "InfluxDB does not keep all that it is sent. If the database has a retention, give that as `retention`"
+        );
+    }
+    let hours = count(hours.len() as u64, "hour");
+    match missing {
+        0 => say(format_args!("compared {hours}: InfluxDB lacks nothing")),
+        _ => say(format_args!(
+            "compared {hours}, and sent the {} that InfluxDB lacked",
+            count(missing, "point")
+        )),
+    }
+}
 
-    fn sent(&mut self, shipper: &mut Shipper, has_more: bool) -> Result<bool> {
-        match self.first {
-            Some(first) => self.bar.set_position((shipper.confirmed() - first).max(0) as u64),
-            None => self.bar.set_message(count(shipper.points_sent(), "point")),
-        }
-        if !has_more {
-            shipper.compare_coverage(&[], true, Time::now())?;
-        }
-        Ok(shipper.has_coverage_due())
+fn explain(error: anyhow::Error) -> anyhow::Error {
+    match error.is::<Unanswered>() {
+        true => error.context(
+            "cannot check InfluxDB, so to be sure of a range send it again with `ship --from`",
+        ),
+        false => error,
+    }
+}
+
+/// The first hours that have such points, and a sum of the others.
+fn list(findings: &[Finding], points: fn(&Finding) -> u64, verb: &str) -> Result<()> {
+    let mut findings = findings.iter().filter(|finding| points(finding) > 0);
+    for finding in findings.by_ref().take(HOURS_LISTED) {
+        let (from, stream) = (finding.span.start.local(), &finding.stream);
+        say(format_args!("{from}  {stream} {verb} {}", count(points(finding), "point")))?;
+    }
+    match findings.map(points).sum() {
+        0 => Ok(()),
+        rest => say(format_args!("in later hours, InfluxDB {verb} {}", count(rest, "point"))),
     }
 }

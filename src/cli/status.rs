@@ -108,5 +108,14 @@ fn describe_influx(influx: &InfluxHealth) -> String {
         (None, Some(version)) => style(format!("version {version}")).green(),
         (None, None) => style("connecting".into()).yellow(),
     };
-    format!("{state}, {} behind", brief_duration(Duration::from_millis(influx.lag_ms)))
+    let backlog = match (influx.backlog_points, influx.backlog_secs) {
+        (0, _) => String::new(),
+        (points, None) => format!("; a backlog of about {}", count(points, "point")),
+        (points, Some(secs)) => {
+            let time = brief_duration(Duration::from_secs(secs.max(1)));
+            format!("; a backlog of about {}, which will take about {time}", count(points, "point"))
+        }
+    };
+    let lag = brief_duration(Duration::from_millis(influx.lag_ms));
+    format!("{state}, live points {lag} behind{backlog}")
 }

@@ -56,6 +56,7 @@ pub struct Influx {
     pub username: Option<String>,
     pub secret_file: Option<PathBuf>,
     pub retention: Option<Period>,
+    pub levels_retention: Option<Period>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -110,6 +111,7 @@ impl Default for Influx {
             username: None,
             secret_file: None,
             retention: None,
+            levels_retention: None,
         }
     }
 }
@@ -156,6 +158,10 @@ impl Config {
         ensure!(
             self.influx.username.is_none() || self.influx.secret_file.is_some(),
             "`username` needs `secret_file`, a file that holds the password"
+        );
+        ensure!(
+            self.influx.levels_retention.is_none_or(|retention| !retention.0.is_zero()),
+            "`levels_retention` is zero: leave it out to keep the levels for ever"
         );
         for (name, source) in &self.sources {
             source.check(name).map_err(|error| anyhow!("[sources.{name}]: {error}"))?;

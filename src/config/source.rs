@@ -14,7 +14,7 @@ use super::values::{Period, check_url};
 use crate::market::Time;
 
 /// Datasets, export kinds and measurements that boardd has of its own.
-const RESERVED: [&str; 14] = [
+const RESERVED: [&str; 15] = [
     "board",
     "executions",
     "ticker",
@@ -29,6 +29,7 @@ const RESERVED: [&str; 14] = [
     "depth",
     "coverage",
     "boardd",
+    "boardd_shipper",
 ];
 const DAY_SECS: u64 = 86_400;
 

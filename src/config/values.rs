@@ -53,6 +53,11 @@ impl HttpUrl {
         &self.0
     }
 
+    pub fn port(&self) -> u16 {
+        let usual = if self.0.starts_with("https") { 443 } else { 80 };
+        self.0.parse::<Uri>().ok().and_then(|uri| uri.port_u16()).unwrap_or(usual)
+    }
+
     pub fn is_loopback(&self) -> bool {
         let uri: Uri = self.0.parse().unwrap_or_default();
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);

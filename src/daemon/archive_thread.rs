@@ -147,8 +147,14 @@ fn states(heartbeat: &Heartbeat) -> Vec<bool> {
         .products
         .iter()
         .flat_map(|product| [product.link.is_some(), product.silent.is_empty()]);
-    let influx =
-        influx.iter().flat_map(|influx| [influx.error.is_some(), influx.version.is_some()]);
+    let influx = influx.iter().flat_map(|influx| {
+        [
+            influx.error.is_some(),
+            influx.version.is_some(),
+            influx.backlog_points > 0,
+            influx.remarks.is_empty(),
+        ]
+    });
     let clock = [feed.awaits_clock, feed.clock_correction_ms.is_some()];
     links
         .chain(products)

@@ -1,9 +1,11 @@
 //! `boardd run`: threads that are wired so that none can hold up the one before it.
 //!
-//! The feed's hands batches to the archive's, which wakes the shipper's. Two more ask REST.
+//! The feed's hands batches to the archive's, which wakes the shipper's. Two more ask REST,
+//! and one checks InfluxDB.
 
 mod archive_thread;
 mod backfill_thread;
+mod checker_thread;
 mod feed_thread;
 mod listing_thread;
 pub mod logging;
@@ -28,6 +30,7 @@ use crate::archive::Directory;
 use crate::backfill::listing::Listing;
 use crate::config::Config;
 use crate::feed::Feed;
+use crate::influx::Checker;
 use crate::market::{Time, Uptime};
 
 /// After a signal. Together they keep the stop under 5 s.
@@ -36,8 +39,11 @@ const TIME_TO_SHIP: Duration = Duration::from_secs(3);
 
 pub fn run(config: &Config, directory: &Directory) -> Result<()> {
     let shared = Arc::new(SharedState::new());
-    let shipper =
-        config.influx.enabled.then(|| ShipperThread::new(config, directory, shared.clone()));
+    let (suspect, suspicions) = crossbeam_channel::bounded(1);
+    let shipper = config
+        .influx
+        .enabled
+        .then(|| ShipperThread::new(config, directory, shared.clone(), suspect));
     let (archive, previous) = ArchiveThread::open(config, directory, shared.clone())?;
     let feed = Feed::new(config, previous, Time::now(), Uptime::now());
     let products: Vec<_> = config.products.iter().map(|product| product.as_str()).collect();
@@ -50,6 +56,10 @@ pub fn run(config: &Config, directory: &Directory) -> Result<()> {
     let kept = spawn("archive", move || archive.run(&batches, &committed))?;
     let shipped =
         shipper.map(|shipper| spawn("shipper", move || shipper.run(&commits))).transpose()?;
+    if config.influx.enabled {
+        let (checker, shared) = (Checker::new(directory, &config.influx), shared.clone());
+        spawn("checker", move || checker_thread::run(checker, &shared, &suspicions))?;
+    }
     if !products.is_empty() {
         let (listing, directory, shared) =
             (Listing::new(config), directory.clone(), shared.clone());

@@ -15,8 +15,10 @@ pub struct SharedState {
 #[derive(Default)]
 pub struct DaemonState {
     pub heartbeat: Heartbeat,
-    /// When the oldest message that InfluxDB lacks was received.
+    /// When the oldest live message that InfluxDB lacks was received.
     pub oldest_unsent: Option<Time>,
+    /// The shipper is not failing, and its cursor is at the last record.
+    pub influx_is_up_to_date: bool,
     pub queue: QueueState,
     pub clock_wants_replies: bool,
     pub is_stopping: bool,

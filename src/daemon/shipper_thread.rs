@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
 use log::{info, warn};
 
 use super::shared::SharedState;
@@ -12,32 +12,43 @@ use super::trouble::Trouble;
 use crate::archive::heartbeat::InfluxHealth;
 use crate::archive::{Directory, Duty, Lock};
 use crate::config::Config;
-use crate::influx::{COVERAGE_STEP, Driver, Shipper};
+use crate::influx::{COVERAGE_STEP, Driver, Role, Shipper};
 use crate::market::{Stream, Time, Uptime};
 
 /// Finds what imports, backfill and `check` have changed in the past.
 const COMPARE_ALL_EVERY: Duration = Duration::from_secs(300);
 const SAVE_ALL_EVERY: Duration = Duration::from_secs(3600);
+const ESTIMATE_EVERY: Duration = Duration::from_secs(2);
 
 pub struct ShipperThread {
     config: Config,
     directory: Directory,
     shared: Arc<SharedState>,
+    /// Wakes the checker.
+    suspect: Sender<()>,
     recorded: Vec<Stream>,
     open: Option<(Shipper, Lock)>,
     next_report: Uptime,
     next_comparison: Uptime,
     next_full_save: Uptime,
+    next_estimate: Uptime,
 }
 
 impl ShipperThread {
-    pub fn new(config: &Config, directory: &Directory, shared: Arc<SharedState>) -> Self {
+    pub fn new(
+        config: &Config,
+        directory: &Directory,
+        shared: Arc<SharedState>,
+        suspect: Sender<()>,
+    ) -> Self {
         shared.state().heartbeat.influx = Some(InfluxHealth::default());
         Self {
             recorded: config.recorded().collect(),
             config: config.clone(),
             directory: directory.clone(),
             shared,
+            suspect,
+            next_estimate: Uptime::BOOT,
             open: None,
             next_report: Uptime::now() + Duration::from_secs(2),
             next_comparison: Uptime::BOOT,
@@ -56,11 +67,18 @@ impl ShipperThread {
                 Ok(()) if trouble.end() => info!("InfluxDB has caught up"),
                 Ok(()) => {}
                 Err(error) => {
-                    if let Some((shipper, _)) = &mut self.open {
+                    if let Some((mut shipper, lock)) = self.open.take() {
                         not_before = Uptime::now() + shipper.pause_after(&error).1;
+                        self.estimate(&shipper);
+                        self.open = Some((shipper, lock));
                     }
+                    let now = self.shared.now();
+                    let mut state = self.shared.state();
+                    state.oldest_unsent.get_or_insert(now);
+                    state.influx_is_up_to_date = false;
+                    drop(state);
                     if let Some(news) = trouble.begin(format!("{error:#}")) {
-                        warn!("{news}. Recording goes on, and InfluxDB will catch up");
+                        warn!("{news}. Recording goes on, and nothing is lost");
                     }
                     self.update(|influx| influx.error = trouble.cause());
                 }
@@ -68,8 +86,8 @@ impl ShipperThread {
         }
         // What is left now is sent after the next start.
         self.ship().ok();
-        if let Some((mut shipper, _lock)) = self.open {
-            shipper.save().ok();
+        if let Some((shipper, _lock)) = self.open {
+            shipper.close(self.shared.now()).ok();
         }
     }
 
@@ -84,14 +102,26 @@ impl ShipperThread {
                 None => {
                     let lock = self
                         .directory
-                        .lock(Duty::Shipper)?
+                        .lock(Duty::shipper(&self.config.influx.destination()))?
                         .context("another boardd command is shipping")?;
-                    (Shipper::open(&self.directory, &self.config.influx)?, lock)
+                    (Shipper::open(&self.directory, &self.config.influx, Role::Recorder)?, lock)
                 }
             };
         let outcome = shipper.drain(self);
         self.open = Some((shipper, lock));
         outcome
+    }
+
+    fn estimate(&mut self, shipper: &Shipper) {
+        if self.next_estimate <= Uptime::now()
+            && let Ok((points, time)) = shipper.backlog()
+        {
+            self.next_estimate = Uptime::now() + ESTIMATE_EVERY;
+            self.update(|influx| {
+                (influx.backlog_points, influx.backlog_secs) =
+                    (points, time.map(|time| time.as_secs()));
+            });
+        }
     }
 
     fn report(&mut self, shipper: &mut Shipper, now: Time, uptime: Uptime) -> Result<()> {
@@ -127,13 +157,30 @@ impl Driver for ShipperThread {
     }
 
     fn sending(&mut self, oldest: Option<Time>) {
-        self.shared.state().oldest_unsent = oldest;
+        let unsent = &mut self.shared.state().oldest_unsent;
+        *unsent = unsent.iter().copied().chain(oldest).min();
     }
 
     fn sent(&mut self, shipper: &mut Shipper, has_more: bool) -> Result<bool> {
-        self.shared.state().oldest_unsent.take_if(|_| !has_more);
+        let mut state = self.shared.state();
+        (state.oldest_unsent, state.influx_is_up_to_date) = (None, !shipper.has_records_left());
+        drop(state);
+        if shipper.take_suspicion() {
+            self.suspect.try_send(()).ok();
+        }
+        if has_more {
+            self.estimate(shipper);
+        }
         self.update(|influx| {
             influx.error = None;
+            if !has_more {
+                (influx.backlog_points, influx.backlog_secs) = (0, None);
+            }
+            let remarks = shipper.remarks();
+            for news in remarks.iter().filter(|remark| !influx.remarks.contains(remark)) {
+                warn!("{news}");
+            }
+            influx.remarks = remarks;
             if influx.version.as_deref() != shipper.version() {
                 influx.version = shipper.version().map(str::to_owned);
                 info!(

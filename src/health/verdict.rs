@@ -5,15 +5,15 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::shipping::{Refused, Shipping};
 use crate::archive::heartbeat::Heartbeat;
-use crate::archive::{Archive, Directory, Duty, Refused};
+use crate::archive::{Archive, Directory, Duty};
 use crate::bitflyer::maintenance;
 use crate::config::Config;
 use crate::market::{Dataset, EXECUTIONS_KEPT, Reason, Stream, Time, brief_duration, count};
 
 const STALE_HEARTBEAT: Duration = Duration::from_secs(20);
 const SILENT_PRODUCT_MS: u64 = 20_000;
-const LONGEST_LAG: Duration = Duration::from_secs(300);
 const DISK_WARNING_DAYS: f64 = 14.0;
 const EXPIRY_WARNING: Duration = Duration::from_secs(3 * 86_400);
 /// By then a run has filled in what the one before it left without times.
@@ -61,7 +61,6 @@ impl Status {
 fn judge(config: &Config, archive: &Archive, status: &mut Status) -> Result<()> {
     let now = archive.true_now()?;
     status.disk_days_left = Some(archive.disk_days_left(config.expected_bytes_a_day())?.floor());
-    status.refused = archive.refusals(&config.influx.destination())?;
     status.daemon = archive.heartbeat()?.filter(|_| status.running);
     if let Some(heartbeat) = status.daemon.clone() {
         let is_cut_off = heartbeat
@@ -77,12 +76,11 @@ fn judge(config: &Config, archive: &Archive, status: &mut Status) -> Result<()> 
         }
     }
     judge_directory(archive.directory(), status)?;
-    for refused in &status.refused {
-        let (from, to, cause) = (refused.from.local(), refused.to.local(), &refused.cause);
-        status.warnings.push(format!(
-            "InfluxDB dropped points from {from} to {to}; `boardd ship --from --to` sends them again: {cause}"
-        ));
-    }
+    let influx = status.daemon.as_ref().and_then(|daemon| daemon.influx.as_ref());
+    let shipping = Shipping::read(archive, &config.influx, influx)?;
+    status.refused = shipping.refused;
+    status.problems.extend(shipping.problems);
+    status.warnings.extend(shipping.warnings);
     for stream in config.recorded().filter(|stream| stream.dataset == Dataset::Executions) {
         status.warnings.extend(expiring_hole(archive, &stream, now)?);
     }
@@ -139,21 +137,6 @@ fn judge_daemon(heartbeat: &Heartbeat, status: &mut Status) {
     }
     for product in &heartbeat.unlisted {
         status.problems.push(format!("bitFlyer does not list {product}: correct `products`"));
-    }
-    match heartbeat
-        .influx
-        .as_ref()
-        .map(|influx| (&influx.error, Duration::from_millis(influx.lag_ms)))
-    {
-        Some((Some(error), _)) => {
-            status.problems.push(format!("{error}. Nothing is lost: it will catch up"))
-        }
-        Some((None, lag)) if lag > LONGEST_LAG => {
-            status
-                .problems
-                .push(format!("InfluxDB is {} behind, and is catching up", brief_duration(lag)));
-        }
-        _ => {}
     }
     if heartbeat.feed.awaits_clock {
         status.warnings.push("messages are saved, but not filed until bitFlyer vouches for the clock: check `rest_url`".into());

@@ -14,7 +14,6 @@ const COPIED_DIRECTORY: &str = "/etc/boardd/secrets";
 const TELLING_LENGTH: usize = 12;
 /// How often an echo may have been escaped on its way.
 const MOST_ESCAPES: usize = 4;
-const RESTART: &str = "the service reads its secrets as it starts, so after a change run `sudo systemctl restart boardd`";
 
 /// It has no `Debug` or `Display`, so it cannot be logged by accident.
 #[derive(Clone)]
@@ -24,6 +23,8 @@ pub struct Secret {
 }
 
 impl Secret {
+    pub const RESTART: &str = "the service reads its secrets as it starts, so after a change run `sudo systemctl restart boardd`";
+
     /// Under systemd the file is root's alone, and the service reads its copy.
     pub fn read(path: &Path) -> Result<Self> {
         let copies = std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from);
@@ -32,7 +33,7 @@ impl Secret {
         let (text, is_copy) = match (std::fs::read_to_string(path), copy) {
             (Err(error), Some(copy)) if error.kind() != ErrorKind::InvalidData => {
                 let text = std::fs::read_to_string(copy);
-                (text.with_context(|| format!("{} ({RESTART})", cannot_read()))?, true)
+                (text.with_context(|| format!("{} ({})", cannot_read(), Self::RESTART))?, true)
             }
             (text, _) => (text.with_context(cannot_read)?, false),
         };
@@ -58,7 +59,7 @@ impl Secret {
 
     /// Ends an error that a corrected secret might cure.
     pub fn advice(&self) -> String {
-        if self.is_copy { format!("; {RESTART}") } else { String::new() }
+        if self.is_copy { format!("; {}", Self::RESTART) } else { String::new() }
     }
 
     /// Takes the secret out of a text, or the whole text if it is there in another spelling.
@@ -161,7 +162,8 @@ mod tests {
 
     #[test]
     fn no_spelling_of_an_echo_is_left() {
-        for text in ["hunter2", "a/b+c \"d\" <é&😀>", "Zm9v-_0123456789abcdefghij==", "p%41ss?>>"] {
+        for text in ["hunter2", "a/b+c \"d\" <é&😀>", "Zm9v-_0123456789abcdefghij==", "p%41ss?>>"]
+        {
             let secret = Secret { text: text.into(), is_copy: false };
             let each = |spell: fn(u32) -> String| text.chars().map(|c| spell(c.into())).collect();
             let units = text.encode_utf16().map(|unit| format!("\\u{unit:04X}"));

@@ -6,16 +6,13 @@ use std::collections::HashMap;
 use anyhow::Result;
 use log::error;
 
-use super::outbox::Outbox;
-use super::points;
-use super::restored::Delivered;
+use super::batch::{Batch, Lane};
+use super::selection::Selection;
 use crate::archive::{Archive, Found, Header, Record, SegmentId};
-use crate::config::PriceType;
-use crate::market::{Stream, Time, overlap};
+use crate::market::Stream;
 use crate::replay::Follower;
 
 pub struct Backlog {
-    price: PriceType,
     /// The last record that is wholly turned into lines.
     pub done: i64,
     current: Option<(i64, Record)>,
@@ -26,41 +23,52 @@ pub struct Backlog {
 struct Place {
     segment: Option<SegmentId>,
     position: i64,
-    last_received: Time,
     follower: Follower,
 }
 
 impl Backlog {
-    pub fn after(cursor: i64, price: PriceType) -> Self {
-        Self { price, done: cursor, current: None, places: HashMap::new() }
+    pub fn after(cursor: i64) -> Self {
+        Self { done: cursor, current: None, places: HashMap::new() }
     }
 
-    /// Adds lines until the outbox is full or no record is left.
-    pub fn fill(&mut self, archive: &Archive, outbox: &mut Outbox) -> Result<()> {
-        while !outbox.is_full() {
-            let next = match self.current.take() {
-                Some((id, record)) => Some((id, Found::Record(record))),
-                None => archive.record_after(self.done)?,
-            };
-            let Some((id, found)) = next else { break };
-            match found {
-                Found::Record(record) if !self.read(archive, &record, outbox)? => {
-                    self.current = Some((id, record));
-                    break;
-                }
-                Found::Damaged(header) => {
-                    self.pass_over(archive, &outbox.destination, id, header)?
-                }
-                Found::Record(_) | Found::Replaced => {}
+    pub fn is_between_records(&self) -> bool {
+        self.current.is_none()
+    }
+
+    /// Adds the next record's lines, as far as the batch has room. Returns false if there is none.
+    pub fn read_next(
+        &mut self,
+        selection: &mut Selection,
+        lane: Lane,
+        batch: &mut Batch,
+    ) -> Result<bool> {
+        let next = match self.current.take() {
+            Some((id, record)) => Some((id, Found::Record(record))),
+            None => selection.archive.record_after(self.done)?,
+        };
+        let Some((id, found)) = next else { return Ok(false) };
+        match found {
+            Found::Record(record) if record.header.span.end <= selection.oldest => {}
+            Found::Record(record) if !self.read(&record, selection, lane, batch)? => {
+                self.current = Some((id, record));
+                return Ok(true);
             }
-            self.done = id;
+            Found::Damaged(header) => mark_damage(selection.archive, header)?,
+            Found::Record(_) | Found::Replaced => {}
         }
-        Ok(())
+        self.done = id;
+        Ok(true)
     }
 
     /// Returns whether the record was read to its end.
-    fn read(&mut self, archive: &Archive, record: &Record, outbox: &mut Outbox) -> Result<bool> {
-        let Header { stream, segment, position, .. } = &record.header;
+    fn read(
+        &mut self,
+        record: &Record,
+        selection: &mut Selection,
+        lane: Lane,
+        batch: &mut Batch,
+    ) -> Result<bool> {
+        let Header { stream, segment, position, span, .. } = &record.header;
         let goes_on = |place: &Place| {
             segment.is_some()
                 && place.segment == *segment
@@ -70,48 +78,25 @@ impl Backlog {
         let mut place = match self.places.remove(stream).filter(goes_on) {
             Some(kept) => kept,
             None => {
-                let follower = Follower::before(archive, &record.header)?;
-                Place { segment: *segment, position: *position, last_received: Time::MIN, follower }
+                let follower = Follower::before(selection.archive, &record.header)?;
+                Place { segment: *segment, position: *position, follower }
             }
         };
-        let mut delivered = Delivered::default();
-        while place.position < record.next_position() && !outbox.is_full() {
-            let mut entry = record.entry((place.position - position) as usize);
-            delivered.check(archive, &outbox.destination, stream, &mut entry)?;
-            points::write(stream, &entry, self.price, &mut place.follower, &mut outbox.lines)?;
-            outbox.note(&record.header, entry.received);
-            (place.position, place.last_received) = (place.position + 1, entry.received);
+        while place.position < record.next_position() && !batch.is_full() {
+            let entry = record.entry((place.position - position) as usize);
+            let time = if segment.is_some() { entry.received } else { span.end.just_before() };
+            selection.write(stream, (time, entry), lane, &mut place.follower, batch)?;
+            place.position += 1;
         }
         let is_done = place.position == record.next_position();
         self.places.insert(stream.clone(), place);
         Ok(is_done)
     }
+}
 
-    /// Makes `gaps` report a damaged record, and notes that its points are still owed.
-    fn pass_over(
-        &self,
-        archive: &Archive,
-        destination: &str,
-        id: i64,
-        header: Option<Header>,
-    ) -> Result<()> {
-        error!("a record in the archive is damaged, and is not shipped: run `boardd check`");
-        archive.write(|transaction| {
-            transaction.pass_over(destination, id)?;
-            let Some(Header { stream, segment, span, .. }) = &header else { return Ok(()) };
-            let losses = transaction.losses(stream, span)?;
-            transaction.mark_losses(stream, &losses)?;
-            // Some of it may have gone out before it was merged.
-            let place = self
-                .places
-                .get(stream)
-                .filter(|place| segment.is_some() && place.segment == *segment);
-            match place
-                .and_then(|place| overlap(span, &(Time::MIN..place.last_received.just_after())))
-            {
-                Some(sent) => transaction.add_delivery(stream, destination, &sent),
-                None => Ok(()),
-            }
-        })
-    }
+/// Makes `gaps` report it.
+fn mark_damage(archive: &Archive, header: Option<Header>) -> Result<()> {
+    error!("a record in the archive is damaged, and is not shipped: run `boardd check`");
+    let Some(Header { stream, span, .. }) = &header else { return Ok(()) };
+    archive.write(|transaction| transaction.mark_losses(stream, &transaction.losses(stream, span)?))
 }

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::line::Line;
 use crate::archive::Entry;
 use crate::bitflyer::Channel;
-use crate::config::PriceType;
 use crate::market::{Book, Decimal, Kind, Level, Side, Time};
 use crate::replay::Follower;
 
@@ -15,22 +14,11 @@ use crate::replay::Follower;
 const UNIQ_VALUES: usize = 512;
 const BANDS_BP: [u32; 8] = [5, 10, 20, 50, 100, 200, 500, 1000];
 
-/// The price as integer mode writes it.
-pub fn whole_price(price: Decimal, product: &str) -> Result<i64> {
-    let Some(whole) = price.whole() else {
-        bail!(
-            "{product} has the price {price}, which `price = \"integer\"` cannot hold: \
-             set `price = \"float\"` under [influx], with a new `database`"
-        );
-    };
-    Ok(whole as i64)
-}
-
 /// After an error neither `out` nor `follower` is fit for use.
 pub fn write(
     product: &str,
     entry: &Entry,
-    price: PriceType,
+    has_levels: bool,
     follower: &mut Follower,
     out: &mut Vec<u8>,
 ) -> Result<()> {
@@ -40,15 +28,11 @@ pub fn write(
     follower.apply(&entry.message)?;
     let Some(stamp) = entry.stamp else { return Ok(()) };
     let is_snapshot = entry.message.kind == Kind::Snapshot;
-    for (side, levels) in
-        Side::BOTH.into_iter().zip([&mut follower.board.bids, &mut follower.board.asks])
-    {
+    let sides = Side::BOTH.into_iter().zip([&mut follower.board.bids, &mut follower.board.asks]);
+    for (side, levels) in sides.filter(|_| has_levels) {
         if is_snapshot {
             levels.retain(|level| !level.size.is_zero());
             levels.sort_by_key(|level| side.rank(level.price));
-        }
-        if price == PriceType::Integer {
-            levels.iter().try_for_each(|level| whole_price(level.price, product).map(drop))?;
         }
         let kind = if is_snapshot { "snapshot" } else { "diff" };
         let series = [
@@ -60,7 +44,7 @@ pub fn write(
             kind,
             ",uniq=",
         ];
-        write_levels(&series, levels, price, stamp, out);
+        write_levels(&series, levels, stamp, out);
     }
     let Some(book) = follower.book() else { return Ok(()) };
     if is_snapshot || top(follower) != top_before {
@@ -73,18 +57,11 @@ pub fn write(
 }
 
 /// Nearly all of the output comes from this loop, so it goes without `Line`.
-fn write_levels(
-    series: &[&str],
-    levels: &[Level],
-    price: PriceType,
-    stamp: Time,
-    out: &mut Vec<u8>,
-) {
+fn write_levels(series: &[&str], levels: &[Level], stamp: Time, out: &mut Vec<u8>) {
     if levels.is_empty() {
         return;
     }
     let series = series.concat();
-    let before_size: &[u8] = if price == PriceType::Integer { b"i,size=" } else { b",size=" };
     for (round, levels) in levels.chunks(UNIQ_VALUES).enumerate() {
         let mut digits = itoa::Buffer::new();
         let time = digits.format((stamp + Duration::from_nanos(round as u64)).0);
@@ -93,7 +70,7 @@ fn write_levels(
             out.extend_from_slice(itoa::Buffer::new().format(uniq as u16).as_bytes());
             out.extend_from_slice(b" price=");
             level.price.write(out);
-            out.extend_from_slice(before_size);
+            out.extend_from_slice(b",size=");
             level.size.write(out);
             out.push(b' ');
             out.extend_from_slice(time.as_bytes());

@@ -1,11 +1,10 @@
-//! Speaks to InfluxDB 1, 2 and 3. All of them take version 1's `/write`.
+//! Speaks to InfluxDB 1, 2, 3 and Cloud. All of them take version 1's `/write` and `/query`.
 
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use base64::Engine;
-use serde_json::{Value, json};
 
 use super::reply::{Meaning, meaning};
 use crate::config;
@@ -13,49 +12,98 @@ use crate::http::{self, Reply, Secret, encode};
 
 /// A Pi's InfluxDB can take this long during a compaction.
 const TIMEOUT: Duration = Duration::from_secs(20);
-const SLOW_RETRY: Duration = Duration::from_secs(30);
+const LONG_TIMEOUT: Duration = Duration::from_secs(300);
+pub const SLOW_RETRY: Duration = Duration::from_secs(30);
 
 pub struct Client {
     http: http::Client,
-    config: config::Influx,
-    write_url: String,
+    pub config: config::Influx,
+    write_path: String,
     compresses: bool,
-    /// Read again after a refusal, so that a corrected file needs no restart.
+    /// Read again after a refusal, so that a corrected file is used.
     secret: Option<Secret>,
     pub version: Option<String>,
+    is_cloud: bool,
+    /// How many queries in a row were answered with a server's error.
+    pub(super) failed_queries: u32,
 }
 
-pub enum WriteOutcome {
-    All,
-    /// With InfluxDB's reason for dropping the rest.
-    Some(String),
-    TooLarge,
-    NoDatabase,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edition {
+    One,
+    Two,
+    Three,
+    Cloud,
+}
+
+#[derive(Clone, Copy)]
+pub enum Scheme {
+    Basic,
+    Token,
 }
 
 /// An error after which the next attempt should wait at least this long.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 pub struct Wait {
-    cause: String,
+    pub cause: String,
     pub at_least: Duration,
+}
+
+/// A write has found no database.
+#[derive(Debug, thiserror::Error)]
+#[error("InfluxDB does not find the database: {answer}")]
+pub struct Missing {
+    /// Else it may be there, and hidden from this token.
+    pub is_certain: bool,
+    pub answer: String,
 }
 
 impl Client {
     pub fn new(config: &config::Influx) -> Self {
+        Self::with_timeout(config, TIMEOUT)
+    }
+
+    /// For checking and deleting, which no live point waits for.
+    pub fn patient(config: &config::Influx) -> Self {
+        Self::with_timeout(config, LONG_TIMEOUT)
+    }
+
+    fn with_timeout(config: &config::Influx, timeout: Duration) -> Self {
         Self {
-            http: http::Client::new([config.url.as_str()], TIMEOUT),
-            write_url: format!("{}/write?db={}&precision=ns", config.url, encode(&config.database)),
+            http: http::Client::new([config.url.as_str()], timeout),
+            write_path: format!("/write?db={}&precision=ns", encode(&config.database)),
             compresses: !config.url.is_loopback(),
             config: config.clone(),
             secret: None,
             version: None,
+            is_cloud: false,
+            failed_queries: 0,
         }
     }
 
-    fn send(
+    pub fn edition(&self) -> Edition {
+        match self.version.as_deref().and_then(|version| version.chars().next()) {
+            _ if self.is_cloud => Edition::Cloud,
+            Some('2') => Edition::Two,
+            Some('3') => Edition::Three,
+            _ => Edition::One,
+        }
+    }
+
+    /// Whether it runs on version 3's engine, where any write creates a missing database, each
+    /// write waits for a flush, and nothing can be deleted.
+    pub fn has_third_engine(&self) -> bool {
+        matches!(self.edition(), Edition::Three | Edition::Cloud)
+    }
+
+    pub fn connections(&self) -> u64 {
+        self.http.connections()
+    }
+
+    pub(super) fn send(
         &mut self,
-        url: &str,
+        path: &str,
         scheme: Scheme,
         header: Option<(&str, &str)>,
         body: Option<&[u8]>,
@@ -65,195 +113,104 @@ impl Client {
         }
         let authorization = self.secret.as_ref().map(|secret| match scheme {
             Scheme::Basic => {
-                let pair = format!(
-                    "{}:{}",
-                    self.config.username.as_deref().unwrap_or("boardd"),
-                    secret.expose()
-                );
+                let user = self.config.username.as_deref().unwrap_or("boardd");
+                let pair = format!("{user}:{}", secret.expose());
                 format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair))
             }
             Scheme::Token => format!("Token {}", secret.expose()),
         });
-        let headers: Vec<_> = authorization
-            .as_deref()
-            .map(|value| ("authorization", value))
-            .into_iter()
-            .chain(header)
-            .collect();
-        let reply = self.http.send(url, &headers, body);
-        let reply = reply.map_err(|error| {
-            anyhow!("InfluxDB at {} cannot be reached: {error}", self.config.url)
+        let authorization = authorization.as_deref().map(|value| ("authorization", value));
+        let headers = Vec::from_iter(authorization.into_iter().chain(header));
+        let url = &self.config.url;
+        let reply = self.http.send(&format!("{url}{path}"), &headers, body).map_err(|error| {
+            anyhow!("InfluxDB at {url} cannot be reached: {}", self.quote(&error.to_string()))
         })?;
         if let Some(version) = reply.header("x-influxdb-version") {
-            self.version = Some(http::quote(version.trim_start_matches('v'), None));
+            let names = [version, reply.header("x-influxdb-build").unwrap_or_default()];
+            self.is_cloud = names.iter().any(|name| name.to_lowercase().contains("cloud"));
+            let version = version.trim_start_matches('v');
+            if self.version.as_deref() != Some(version) {
+                self.version = Some(self.quote(version));
+            }
         }
         Ok(reply)
     }
 
-    fn brief(&self, reply: &Reply) -> String {
+    pub(super) fn brief(&self, reply: &Reply) -> String {
         reply.brief(self.secret.as_ref())
     }
 
+    /// Any of the server's words must go through this, or through `brief`.
+    pub(super) fn quote(&self, text: &str) -> String {
+        http::quote(text, self.secret.as_ref())
+    }
+
     pub fn ping(&mut self) -> Result<()> {
-        let reply = self.send(&format!("{}/ping", self.config.url), Scheme::Basic, None, None)?;
-        match meaning(reply.status, "") {
-            Meaning::Stored => Ok(()),
-            Meaning::Denied => Err(self.denied(&reply)),
+        let reply = self.send("/ping", Scheme::Basic, None, None)?;
+        match reply.status {
+            204 => Ok(()),
+            200 if reply.header("x-influxdb-version").is_some() => Ok(()),
+            401 | 403 => Err(self.denied(&reply)),
             _ => bail!("{} does not answer like InfluxDB: {}", self.config.url, self.brief(&reply)),
         }
     }
 
-    /// Tries the right to write, with no points. Returns whether the database exists.
-    pub fn probe(&mut self) -> Result<bool> {
-        let reply = self.send(&self.write_url.clone(), Scheme::Basic, None, Some(b""))?;
-        match meaning(reply.status, &String::from_utf8_lossy(&reply.body)) {
-            Meaning::NoDatabase => Ok(false),
-            Meaning::Denied => Err(self.denied(&reply)),
-            // Some versions refuse an empty write, once they have checked the rights.
-            _ if reply.is_success() || reply.status == 400 => Ok(true),
-            _ => bail!("InfluxDB takes no writes: {}", self.brief(&reply)),
+    /// Tries the right to write, with no points. Returns whether the database is found.
+    pub(super) fn write_nothing(&mut self) -> Result<bool> {
+        let reply = self.send(&self.write_path.clone(), Scheme::Basic, None, Some(b""))?;
+        // Some versions refuse an empty write, once they have checked the rights.
+        if reply.status == 400 && reply.header("x-influxdb-version").is_some() {
+            return Ok(true);
+        }
+        match self.interpret(&reply) {
+            Err(error) if error.is::<Missing>() => Ok(false),
+            outcome => outcome.map(|_| true),
         }
     }
 
     fn denied(&mut self, reply: &Reply) -> anyhow::Error {
+        let (answer, advice) =
+            (self.brief(reply), self.secret.take().map(|secret| secret.advice()));
         let cause = format!(
-            "InfluxDB refuses the credentials: check `username` and `secret_file` ({})",
-            self.brief(reply)
+            "InfluxDB refuses the credentials ({answer}): check `username` and `secret_file`{}",
+            advice.unwrap_or_default()
         );
-        self.secret = None;
         Wait { cause, at_least: SLOW_RETRY }.into()
     }
 
-    pub fn write(&mut self, lines: &[u8]) -> Result<WriteOutcome> {
-        let url = self.write_url.clone();
+    /// What the answer says about these very lines, and its words. Any other trouble is an error.
+    pub fn write(&mut self, lines: &[u8]) -> Result<(Meaning, String)> {
+        let path = self.write_path.clone();
         let reply = if self.compresses {
             let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
             gzip.write_all(lines)?;
-            self.send(
-                &url,
-                Scheme::Basic,
-                Some(("content-encoding", "gzip")),
-                Some(&gzip.finish()?),
-            )?
+            let encoding = ("content-encoding", "gzip");
+            self.send(&path, Scheme::Basic, Some(encoding), Some(&gzip.finish()?))?
         } else {
-            self.send(&url, Scheme::Basic, None, Some(lines))?
+            self.send(&path, Scheme::Basic, None, Some(lines))?
         };
-        let wait = |cause, at_least| Err(Wait { cause, at_least }.into());
+        self.interpret(&reply)
+    }
+
+    fn interpret(&mut self, reply: &Reply) -> Result<(Meaning, String)> {
         match meaning(reply.status, &String::from_utf8_lossy(&reply.body)) {
-            Meaning::Stored => Ok(WriteOutcome::All),
-            Meaning::Partial => Ok(WriteOutcome::Some(self.brief(&reply))),
-            Meaning::TooLarge => Ok(WriteOutcome::TooLarge),
-            Meaning::NoDatabase => Ok(WriteOutcome::NoDatabase),
-            Meaning::Denied => Err(self.denied(&reply)),
-            Meaning::PriceConflict => {
-                let advice = "set `price` under [influx] to match, or name a new `database`";
-                wait(
-                    format!(
-                        "the database holds prices of another type: {advice} ({})",
-                        self.brief(&reply)
-                    ),
-                    SLOW_RETRY,
-                )
+            Meaning::Stored => Ok((Meaning::Stored, String::new())),
+            found @ (Meaning::NoDatabase | Meaning::NotFound) => {
+                let is_certain = found == Meaning::NoDatabase;
+                Err(Missing { is_certain, answer: self.brief(reply) }.into())
             }
-            Meaning::Failed => wait(
-                format!("InfluxDB stored nothing: {}", self.brief(&reply)),
-                reply.retry_after().unwrap_or_default(),
-            ),
+            Meaning::Denied => Err(self.denied(reply)),
+            Meaning::Failed => {
+                let answer = self.brief(reply);
+                let cause = match reply.is_success() {
+                    true => format!(
+                        "a proxy or a sign-in page answers for InfluxDB ({answer}): check `url`"
+                    ),
+                    false => format!("InfluxDB stored nothing: {answer}"),
+                };
+                Err(Wait { cause, at_least: reply.retry_after().unwrap_or_default() }.into())
+            }
+            meaning => Ok((meaning, self.brief(reply))),
         }
     }
-
-    /// Version 3 makes a missing database by itself, but without the retention.
-    pub fn creates_by_itself(&self) -> bool {
-        self.version.as_ref().is_some_and(|version| version.starts_with('3'))
-    }
-
-    pub fn create_database(&mut self) -> Result<()> {
-        let created = match self.version.as_deref().and_then(|version| version.chars().next()) {
-            Some('2') => self.create_bucket(),
-            Some('3') => self.create_on_version_3(),
-            _ => self.create_by_statement(),
-        };
-        created.map_err(|error| {
-            let cause = format!(
-                "the database `{}` is missing, and cannot be created: {error:#}",
-                self.config.database
-            );
-            Wait { cause, at_least: SLOW_RETRY }.into()
-        })
-    }
-
-    fn retention_secs(&self) -> Option<u64> {
-        self.config.retention.map(|retention| retention.0.as_secs())
-    }
-
-    fn create_by_statement(&mut self) -> Result<()> {
-        let name = self.config.database.replace('\\', "\\\\").replace('"', "\\\"");
-        let duration =
-            self.retention_secs().map(|secs| format!(" WITH DURATION {secs}s")).unwrap_or_default();
-        let form = format!("q={}", encode(&format!("CREATE DATABASE \"{name}\"{duration}")));
-        let content = ("content-type", "application/x-www-form-urlencoded");
-        let reply = self.send(
-            &format!("{}/query", self.config.url),
-            Scheme::Basic,
-            Some(content),
-            Some(form.as_bytes()),
-        )?;
-        let result: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-        ensure!(
-            reply.is_success() && result.pointer("/results/0/error").is_none(),
-            "{}",
-            self.brief(&reply)
-        );
-        Ok(())
-    }
-
-    fn create_bucket(&mut self) -> Result<()> {
-        let filter =
-            self.config.org.as_ref().map(|org| format!("?org={}", encode(org))).unwrap_or_default();
-        let reply = self.send(
-            &format!("{}/api/v2/orgs{filter}", self.config.url),
-            Scheme::Token,
-            None,
-            None,
-        )?;
-        ensure!(reply.is_success(), "{}", self.brief(&reply));
-        let orgs: Value = serde_json::from_slice(&reply.body)?;
-        let only = orgs.pointer("/orgs/0/id").filter(|_| orgs.pointer("/orgs/1").is_none());
-        let rules = Vec::from_iter(
-            self.retention_secs().map(|secs| json!({"type": "expire", "everySeconds": secs})),
-        );
-        let bucket = json!({
-            "orgID": only.context("set `org` under [influx]")?,
-            "name": self.config.database,
-            "retentionRules": rules,
-        });
-        self.post_json("/api/v2/buckets", &bucket, 422)
-    }
-
-    fn create_on_version_3(&mut self) -> Result<()> {
-        let mut database = json!({"db": self.config.database});
-        if let Some(secs) = self.retention_secs() {
-            database["retention_period"] = format!("{secs}s").into();
-        }
-        self.post_json("/api/v3/configure/database", &database, 409)
-    }
-
-    fn post_json(&mut self, path: &str, body: &Value, status_if_it_exists: u16) -> Result<()> {
-        let (url, content) =
-            (format!("{}{path}", self.config.url), ("content-type", "application/json"));
-        let reply =
-            self.send(&url, Scheme::Token, Some(content), Some(body.to_string().as_bytes()))?;
-        ensure!(
-            reply.is_success() || reply.status == status_if_it_exists,
-            "{}",
-            self.brief(&reply)
-        );
-        Ok(())
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Scheme {
-    Basic,
-    Token,
 }

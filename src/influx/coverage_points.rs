@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 use rangemap::{RangeMap, RangeSet};
 
+use super::batch::{Batch, Lane};
 use super::line::Line;
-use super::outbox::Outbox;
-use crate::archive::{Archive, Transaction};
-use crate::market::{Dataset, Reason, Span, Stream, Time};
+use crate::archive::{Archive, State, Transaction};
+use crate::market::{Dataset, Reason, Span, Stream, Time, overlap, round_out};
 
 pub const STEP: Duration = Duration::from_secs(10);
 /// By then a change of links has been decided.
@@ -41,7 +41,7 @@ impl CoveragePoints {
         Ok(Self { shipped: stored.into_iter().map(stream).collect(), due: BTreeMap::new() })
     }
 
-    /// Only true once the outbox has been emptied, and nothing is due.
+    /// Only true once the batch has been sent, and nothing is due.
     pub fn save(&self, transaction: &Transaction, destination: &str) -> Result<()> {
         let stream = |(stream, shipped): (&Stream, &Shipped)| {
             let (dataset, product) = stream.names();
@@ -57,8 +57,27 @@ impl CoveragePoints {
         self.due.is_empty()
     }
 
-    pub fn forget(&mut self, span: &Span) {
-        self.shipped.values_mut().for_each(|shipped| shipped.remove(span.clone()));
+    /// The steps in `span` that have been given a point, but for those that cannot be given it again.
+    pub fn said(&self, archive: &Archive, stream: &Stream, span: &Span) -> Result<RangeSet<Time>> {
+        let Some(shipped) = self.shipped.get(stream) else { return Ok(RangeSet::new()) };
+        let said = shipped.overlapping(span).filter_map(|(said, _)| overlap(said, span));
+        let mut steps: RangeSet<Time> = said.map(|said| round_out(&said, STEP)).collect();
+        for pruned in archive.times_in_state(stream, span, State::Pruned)? {
+            steps.remove(round_out(&pruned, STEP));
+        }
+        Ok(steps)
+    }
+
+    pub fn last_said_before(&self, stream: &Stream, time: Time) -> Option<Time> {
+        let (said, _) = self.shipped.get(stream)?.overlapping(Time::MIN..time).next_back()?;
+        Some(said.end.min(time).just_before())
+    }
+
+    pub fn say_again(&mut self, archive: &Archive, stream: &Stream, span: &Span) -> Result<()> {
+        for steps in self.said(archive, stream, span)? {
+            self.due.entry(stream.clone()).or_default().insert(steps);
+        }
+        Ok(())
     }
 
     /// Compares all of history. `recorded` streams also get points up to the present.
@@ -111,18 +130,25 @@ impl CoveragePoints {
             let differing =
                 differing.map(|(old, _)| old.start.max(span.start)..old.end.min(span.end));
             for Span { start, end } in differing.chain(shipped.gaps(&span)) {
-                let steps = start.floor(STEP)..end.just_before().floor(STEP) + STEP;
-                self.due.entry(stream.clone()).or_default().insert(steps);
+                self.due.entry(stream.clone()).or_default().insert(round_out(&(start..end), STEP));
             }
             shipped.insert(span, state);
         }
         Ok(())
     }
 
-    /// Adds due points until the outbox is full.
-    pub fn fill(&mut self, archive: &Archive, outbox: &mut Outbox, now: Time) -> Result<()> {
-        while let Some(mut due) = self.due.first_entry().filter(|_| !outbox.is_full()) {
-            let Some(Span { start, end }) = due.get().iter().next().cloned() else {
+    /// Adds due points until the batch is full.
+    pub fn fill(
+        &mut self,
+        archive: &Archive,
+        destination: &str,
+        batch: &mut Batch,
+        now: Time,
+    ) -> Result<()> {
+        while let Some(mut due) = self.due.first_entry().filter(|_| !batch.is_full()) {
+            let is_ours = !archive.is_left_to_another(destination, due.key())?;
+            let Some(Span { start, end }) = due.get().iter().next().filter(|_| is_ours).cloned()
+            else {
                 due.remove();
                 continue;
             };
@@ -132,14 +158,14 @@ impl CoveragePoints {
                 .take_while(|&step| step < span.end)
             {
                 let (covered, reason) = timeline.summary(&(step..step + STEP));
-                let line = Line::new(&mut outbox.lines, &["coverage"]);
+                let line = Line::new(&mut batch.lines, &["coverage"]);
                 let mut line =
                     line.tag("dataset", stream.dataset.name()).tag("product", stream.names().1);
                 line.float("covered", covered.as_millis() as f64 / 1000.0);
                 line.text("reason", &reason.map_or("covered".into(), |reason| reason.to_string()));
                 line.at(step);
             }
-            outbox.note_span(&span);
+            batch.note(Some(stream), span.clone(), Lane::Coverage);
             due.get_mut().remove(span);
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! Line protocol. Text from outside stays text: it can end neither a value nor a line.
 
+use std::ops::Range;
+
 use crate::market::{Decimal, Time};
 
 /// One point, written as it is built. A point without fields leaves nothing behind.
@@ -27,14 +29,12 @@ impl<'a> Line<'a> {
         self
     }
 
-    /// A backslash or a line break cannot be escaped in a name.
     fn name(&mut self, name: &str) {
-        for byte in name.bytes() {
-            match byte {
-                b',' | b'=' | b' ' => self.out.extend([b'\\', byte]),
-                b'\\' | b'"' | ..0x20 => self.out.push(b'_'),
-                _ => self.out.push(byte),
+        for byte in name.bytes().map(stored_byte) {
+            if matches!(byte, b',' | b'=' | b' ') {
+                self.out.push(b'\\');
             }
+            self.out.push(byte);
         }
     }
 
@@ -95,4 +95,49 @@ impl<'a> Line<'a> {
 /// Whether every version of InfluxDB takes a source's own name for a field.
 pub fn is_free_key(key: &str) -> bool {
     (1..=200).contains(&key.len()) && key != "time" && !key.starts_with('_')
+}
+
+/// A backslash or a line break cannot be escaped in a name.
+fn stored_byte(byte: u8) -> u8 {
+    if matches!(byte, b'\\' | b'"' | ..0x20) { b'_' } else { byte }
+}
+
+/// A field's name or a tag's value, as InfluxDB has it.
+pub fn stored_name(name: &str) -> String {
+    String::from_utf8_lossy(&Vec::from_iter(name.bytes().map(stored_byte))).into()
+}
+
+/// Each line, with its line break.
+pub fn split(mut lines: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || lines.split_off(..=memchr::memchr(b'\n', lines)?))
+}
+
+pub fn measurement_of(line: &[u8]) -> &[u8] {
+    &line[..memchr::memchr2(b',', b' ', line).unwrap_or(0)]
+}
+
+pub fn time_of(line: &[u8]) -> Time {
+    let digits = &line[memchr::memrchr(b' ', line).map_or(0, |space| space + 1)..];
+    Time(number(digits.trim_ascii_end()).expect("a line ends in its time"))
+}
+
+/// Where the value of a numeric field stands. It must come before any field with text.
+pub fn value_of(line: &[u8], key: &str) -> Option<Range<usize>> {
+    let mut start = memchr::memchr(b' ', line)? + 1;
+    loop {
+        let end = start + memchr::memchr2(b',', b' ', &line[start..])?;
+        if line[start..end].strip_prefix(key.as_bytes()).is_some_and(|rest| rest.starts_with(b"="))
+        {
+            return Some(start + key.len() + 1..end);
+        }
+        start = end + 1;
+    }
+}
+
+pub fn integer_of(line: &[u8], key: &str) -> Option<i64> {
+    number(line[value_of(line, key)?].strip_suffix(b"i")?)
+}
+
+fn number(digits: &[u8]) -> Option<i64> {
+    str::from_utf8(digits).ok()?.parse().ok()
 }

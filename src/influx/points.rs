@@ -3,31 +3,40 @@
 use anyhow::Result;
 use serde_json::value::RawValue;
 
-use super::board_points::{self, whole_price};
+use super::board_points;
 use super::line::{Line, is_free_key};
 use crate::archive::heartbeat::Heartbeat;
-use crate::archive::{Entry, Rows};
+use crate::archive::{Entry, Row, Rows};
 use crate::bitflyer::Channel;
-use crate::config::PriceType;
 use crate::market::{Dataset, Decimal, Execution, Kind, Stream, Taker, Time};
 use crate::replay::Follower;
+
+/// The measurement of a live stream's own messages.
+pub fn measurement(stream: &Stream) -> String {
+    let channel = match stream.dataset {
+        Dataset::Board => Channel::Diffs,
+        Dataset::Executions => Channel::Executions,
+        _ => Channel::Ticker,
+    };
+    [channel.prefix(), stream.names().1].concat()
+}
 
 /// Appends all of an entry's points, or after an error none. `follower` has the book before it.
 pub fn write(
     stream: &Stream,
     entry: &Entry,
-    price: PriceType,
+    has_levels: bool,
     follower: &mut Follower,
     out: &mut Vec<u8>,
 ) -> Result<()> {
     let (start, product) = (out.len(), stream.names().1);
     let written = match entry.message.kind {
-        Kind::Snapshot | Kind::Diff => board_points::write(product, entry, price, follower, out),
-        Kind::Executions => executions(product, entry, price, out),
-        Kind::Ticker => ticker(product, entry, out),
-        Kind::Reply if stream.dataset == Dataset::Executions => {
-            executions(product, entry, price, out)
+        Kind::Snapshot | Kind::Diff => {
+            board_points::write(product, entry, has_levels, follower, out)
         }
+        Kind::Executions => executions(product, entry, out),
+        Kind::Ticker => ticker(product, entry, out),
+        Kind::Reply if stream.dataset == Dataset::Executions => executions(product, entry, out),
         Kind::Reply if stream.dataset != Dataset::FullBoard => rows(&stream.dataset, entry, out),
         Kind::Reply | Kind::Unreadable => Ok(()),
     };
@@ -38,7 +47,7 @@ fn latency_ms(received: Time, sent: Time) -> f64 {
     (received.micros() - sent.micros()) as f64 / 1000.0
 }
 
-fn executions(product: &str, entry: &Entry, price: PriceType, out: &mut Vec<u8>) -> Result<()> {
+fn executions(product: &str, entry: &Entry, out: &mut Vec<u8>) -> Result<()> {
     if entry.stamp.is_none() {
         return Ok(());
     }
@@ -50,10 +59,7 @@ fn executions(product: &str, entry: &Entry, price: PriceType, out: &mut Vec<u8>)
         };
         let mut line = Line::new(out, &[Channel::Executions.prefix(), product, ",side=", side]);
         line.integer("id", execution.id);
-        match price {
-            PriceType::Float => line.decimal("price", execution.price),
-            PriceType::Integer => line.integer("price", whole_price(execution.price, product)?),
-        }
+        line.decimal("price", execution.price);
         line.decimal("size", execution.size);
         line.float("notional", notional(execution.price, execution.size));
         line.float("signed_size", sign * execution.size.to_f64());
@@ -100,21 +106,28 @@ fn ticker(product: &str, entry: &Entry, out: &mut Vec<u8>) -> Result<()> {
 
 fn rows(dataset: &Dataset, entry: &Entry, out: &mut Vec<u8>) -> Result<()> {
     let Rows { keys, rows } = serde_json::from_slice(&entry.message.body)?;
-    let tag = if *dataset == Dataset::FundingRate { "product" } else { "symbol" };
     for row in rows {
-        let mut line = Line::new(out, &[dataset.name()]).tag(tag, &row.symbol);
-        for (key, value) in row.values()? {
-            if let Ok(number) = value.get().parse()
-                && is_free_key(&key)
-                && key != tag
-                && !keys.contains(&key)
-            {
-                line.float(&key, number);
-            }
+        let mut line = Line::new(out, &[dataset.name()]).tag(symbol_tag(dataset), &row.symbol);
+        for (key, number) in row_fields(dataset, &keys, &row)? {
+            line.float(&key, number);
         }
         line.at(row.time);
     }
     Ok(())
+}
+
+pub fn symbol_tag(dataset: &Dataset) -> &'static str {
+    if *dataset == Dataset::FundingRate { "product" } else { "symbol" }
+}
+
+/// The values of a row that are shipped.
+pub fn row_fields(dataset: &Dataset, keys: &[String], row: &Row) -> Result<Vec<(String, f64)>> {
+    let field = |(key, value): (String, &RawValue)| {
+        let number = value.get().parse().ok().filter(|number: &f64| number.is_finite())?;
+        let is_value = is_free_key(&key) && key != symbol_tag(dataset) && !keys.contains(&key);
+        is_value.then_some((key, number))
+    };
+    Ok(row.values()?.into_iter().filter_map(field).collect())
 }
 
 /// The `boardd` point, which says what `boardd status` says.

@@ -1,45 +1,69 @@
-//! Serves one InfluxDB database from the archive. Live data, catching up, backfill and imports
-//! all take this path. The caller holds the shipper's lock.
+//! Serves one InfluxDB database from the archive. Live data, catching up, backfill, imports and
+//! resending all take this path. The caller holds the shipper's lock.
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use log::info;
 
-use super::backlog::Backlog;
-use super::client::Wait;
+use super::batch::{Batch, Lane, USUAL_BYTES};
+use super::claims::Claims;
+use super::client::{Edition, Missing, SLOW_RETRY, Wait};
 use super::coverage_points::{self, CoveragePoints};
-use super::outbox::{Outbox, Sent};
+use super::estimate::{self, Rate};
+use super::lanes::Lanes;
 use super::points;
 use super::resend::Resend;
+use super::selection::Selection;
+use super::sender::Sender;
 use crate::archive::heartbeat::Heartbeat;
 use crate::archive::{Archive, Directory, is_damage, is_read_failure};
 use crate::backoff::Backoff;
 use crate::config;
-use crate::market::{Span, Stream, Time};
-use crate::splice::Way;
+use crate::market::{Stream, Time, Uptime};
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
 /// A catching up that is cut short sends this many points again at most.
 const SAVE_EVERY_POINTS: u64 = 200_000;
-/// An older message may be part of an import.
-const LIVE: Duration = Duration::from_secs(10);
+/// The version and the retention are asked for this often, and after each failure.
+const GREET_EVERY: Duration = Duration::from_secs(3600);
+/// Version 3 takes 10 MB, and answers once a second however little it is sent.
+const LARGEST_BATCH_BYTES: usize = 8 << 20;
+/// A batch that takes longer has missed version 3's next flush, and keeps live points waiting.
+const SLOW_BATCH: Duration = Duration::from_millis(1500);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Recorder,
+    Command,
+    /// A command that sends only what is owed, and leaves the cursor where it is.
+    Resender,
+}
 
 pub struct Shipper {
     archive: Archive,
     /// A read has failed, which SQLite never forgets.
     must_reopen: bool,
     config: config::Influx,
-    outbox: Outbox,
-    backlog: Backlog,
-    /// Takes the place of the backlog.
-    resend: Option<Resend>,
+    destination: String,
+    role: Role,
+    /// It stays through any failure.
+    batch: Batch,
+    lanes: Lanes,
+    resend: Resend,
     coverage: CoveragePoints,
+    claims: Claims,
+    sender: Sender,
     /// The last record that InfluxDB has confirmed, and the last of those that the archive knows of.
     confirmed: i64,
     saved: i64,
     saved_at_points: u64,
-    has_greeted: bool,
+    has_records_left: bool,
+    greeted: Time,
+    retention_remarks: Vec<String>,
     has_just_created: bool,
+    known_connections: u64,
+    rate: Rate,
     backoff: Backoff,
 }
 
@@ -57,38 +81,37 @@ pub trait Driver {
 
 fn connect(directory: &Directory) -> Result<Archive> {
     let archive = Archive::open(directory)?;
-    // A cursor that a power cut sets back only causes a harmless resend.
+    // A power cut sets the cursor and the ledger back together, which only causes a resend.
     archive.skip_flushes().map(|()| archive)
 }
 
 impl Shipper {
-    pub fn open(directory: &Directory, config: &config::Influx) -> Result<Self> {
-        let (archive, outbox) = (connect(directory)?, Outbox::new(config));
-        let cursor = archive.shipped(&outbox.destination)?;
+    pub fn open(directory: &Directory, config: &config::Influx, role: Role) -> Result<Self> {
+        let (archive, destination) = (connect(directory)?, config.destination());
+        let cursor = archive.shipped(&destination)?;
         Ok(Self {
-            backlog: Backlog::after(cursor, config.price),
-            resend: None,
-            coverage: CoveragePoints::load(&archive, &outbox.destination)?,
+            must_reopen: false,
             config: config.clone(),
+            role,
+            batch: Batch::default(),
+            lanes: Lanes::after(cursor, role == Role::Recorder),
+            resend: Resend::default(),
+            coverage: CoveragePoints::load(&archive, &destination)?,
+            claims: Claims::new(&archive, &destination, role == Role::Recorder)?,
+            sender: Sender::new(config),
             confirmed: cursor,
             saved: cursor,
             saved_at_points: 0,
-            has_greeted: false,
+            has_records_left: true,
+            greeted: Time::MIN,
+            retention_remarks: Vec::new(),
             has_just_created: false,
+            known_connections: 0,
+            rate: Rate::default(),
             backoff: RETRY,
-            must_reopen: false,
             archive,
-            outbox,
+            destination,
         })
-    }
-
-    /// Has `drain` send this span again, instead of what is pending.
-    pub fn resend(&mut self, span: &Span, now: Time) -> Result<()> {
-        self.resend = Some(Resend::new(&self.archive, span, self.config.price)?);
-        self.archive
-            .write(|transaction| transaction.clear_refusals(&self.outbox.destination, span))?;
-        self.coverage.forget(span);
-        self.compare_coverage(&[], true, now)
     }
 
     pub fn archive(&self) -> &Archive {
@@ -96,15 +119,36 @@ impl Shipper {
     }
 
     pub fn version(&self) -> Option<&str> {
-        self.outbox.client.version.as_deref()
+        self.sender.client.version.as_deref()
     }
 
     pub fn points_sent(&self) -> u64 {
-        self.outbox.points_sent
+        self.sender.points_sent
     }
 
-    pub fn confirmed(&self) -> i64 {
-        self.confirmed
+    /// What a user should know, though nothing has failed.
+    pub fn remarks(&self) -> Vec<String> {
+        self.retention_remarks.iter().cloned().chain(self.claims.remarks()).collect()
+    }
+
+    /// Whether the last batch had no room for all records.
+    pub fn has_records_left(&self) -> bool {
+        self.has_records_left
+    }
+
+    /// About how many points are unsent, and how long they will take.
+    pub fn backlog(&self) -> Result<(u64, Option<Duration>)> {
+        let cursor = (self.role != Role::Resender).then_some(self.confirmed);
+        let points = estimate::points_left(&self.archive, &self.destination, cursor)?;
+        Ok((points, self.rate.time_for(points)))
+    }
+
+    /// Whether InfluxDB may have restarted, or has lost points, since this was last asked.
+    pub fn take_suspicion(&mut self) -> bool {
+        let connections = self.sender.client.connections();
+        let has_reconnected =
+            std::mem::replace(&mut self.known_connections, connections) != connections;
+        std::mem::take(&mut self.claims.has_seen_a_loss) || has_reconnected
     }
 
     /// Sends until nothing is left. After an error it goes on where it was.
@@ -114,14 +158,23 @@ impl Shipper {
                 (self.archive, self.must_reopen) = (connect(self.archive.directory())?, false);
             }
             let now = driver.prepare(self)?;
-            driver.sending(self.read_batch(now)?);
-            let has_more = self.send_batch()?;
+            let has_more = match self.send_batch(driver, now) {
+                Err(error) => {
+                    self.create_database(error.downcast()?)?;
+                    continue;
+                }
+                Ok(has_more) => has_more,
+            };
             self.backoff.reset();
             if !(driver.sent(self, has_more)? || has_more) {
                 return Ok(());
             }
         };
-        drain().inspect_err(|error| self.must_reopen |= is_read_failure(error) || is_damage(error))
+        drain().inspect_err(|error| {
+            self.must_reopen |= is_read_failure(error) || is_damage(error);
+            self.greeted = Time::MIN;
+            self.claims.doubt();
+        })
     }
 
     /// Counts a failure of `drain`. Returns how many there have been in a row, and how long to wait.
@@ -131,77 +184,157 @@ impl Shipper {
         (self.backoff.failures(), pause)
     }
 
-    /// Adds to the batch that waits, if one does. Returns when its oldest live message came.
-    fn read_batch(&mut self, now: Time) -> Result<Option<Time>> {
-        match &mut self.resend {
-            Some(resend) => resend.fill(&self.archive, &mut self.outbox)?,
-            None => self.backlog.fill(&self.archive, &mut self.outbox)?,
-        }
-        self.coverage.fill(&self.archive, &mut self.outbox, now)?;
-        let Some((segment, received)) = self.outbox.oldest else { return Ok(None) };
-        let is_history = match segment {
-            Some(id) if received + LIVE < now => {
-                self.archive.segment(id)?.is_some_and(|segment| segment.origin.way == Way::Import)
-            }
-            _ => false,
-        };
-        Ok((!is_history).then_some(received))
-    }
-
-    /// Returns whether more is waiting.
-    fn send_batch(&mut self) -> Result<bool> {
+    /// Returns whether more may be waiting.
+    fn send_batch(&mut self, driver: &mut dyn Driver, now: Time) -> Result<bool> {
         ensure!(
             !(self.config.url.is_loopback() && self.archive.directory().disk()?.is_low()),
             "the disk is nearly full, so shipping to this machine's InfluxDB has paused to leave room for the archive"
         );
-        let was_full = self.outbox.is_full();
-        if self.flush()? == Sent::DatabaseIsNew {
-            // The backlog starts again, and so has these lines once more.
-            if self.resend.is_none() {
-                self.outbox.clear();
-            }
-            return Ok(true);
+        self.greet(now)?;
+        let (started, points_before) = (Uptime::now(), self.points_sent());
+        let has_more = self.fill_batch(now)?;
+        let live = self.batch.parts().iter().filter(|part| part.lane == Lane::Live);
+        driver.sending(live.map(|part| part.span.start).min());
+        if !self.claims.review(&mut self.sender.client, &self.archive, &mut self.batch, now)? {
+            return self.rewind().map(|()| true);
         }
-        self.confirmed = self.backlog.done;
-        if was_full && self.points_sent() >= self.saved_at_points + SAVE_EVERY_POINTS {
+        let refusals = self.sender.send(&self.batch, now)?;
+        self.resend.confirm(&self.archive, &self.destination, &self.batch, &refusals, now)?;
+        self.claims.confirm();
+        self.confirmed = self.lanes.done();
+        self.has_just_created &= self.batch.lines.is_empty();
+        if self.batch.is_full() {
+            self.rate.add(self.points_sent() - points_before, started.elapsed());
+            self.resize_batch(started.elapsed());
+        } else if !has_more {
+            self.batch.full_bytes = USUAL_BYTES;
+        }
+        let has_more =
+            has_more || !self.batch.held_back.is_empty() && self.claims.remarks().next().is_none();
+        self.batch.clear();
+        if self.points_sent() >= self.saved_at_points + SAVE_EVERY_POINTS {
             self.saved_at_points = self.points_sent();
             // On a full disk the cursor stays behind, which only causes a resend.
             self.save_cursor().ok();
         }
-        Ok(was_full)
+        Ok(has_more)
     }
 
-    fn flush(&mut self) -> Result<Sent> {
-        if !self.has_greeted {
-            self.outbox.client.ping()?;
-            if self.confirmed == 0 && self.outbox.client.creates_by_itself() {
-                // A token that may only write is no reason to stop.
-                self.outbox.client.create_database().ok();
-            }
-            self.has_greeted = true;
+    /// Adds to the batch that waits, if one does. Returns whether more may be waiting.
+    fn fill_batch(&mut self, now: Time) -> Result<bool> {
+        let (archive, destination, batch) = (&self.archive, &self.destination, &mut self.batch);
+        let mut selection = Selection::new(archive, destination, now)
+            .limited(self.sender.oldest(now), &self.config);
+        if self.role != Role::Resender {
+            self.lanes.fill(&mut selection, batch, now)?;
         }
-        let (archive, destination, mut is_lost) = (&self.archive, self.config.destination(), false);
-        let sent = self.outbox.send(archive, || {
-            let has_just_created = std::mem::take(&mut self.has_just_created);
-            ensure!(
-                !has_just_created,
-                "InfluxDB does not find the database that it has just created"
+        self.has_records_left = batch.is_full();
+        let is_resending = !batch.is_full()
+            && self.resend.fill(
+                &mut self.sender.client,
+                &mut selection,
+                &mut self.coverage,
+                batch,
+                now,
+            )?;
+        self.coverage.fill(archive, destination, batch, now)?;
+        Ok(batch.is_full() || is_resending)
+    }
+
+    fn resize_batch(&mut self, took: Duration) {
+        let bytes = match took < SLOW_BATCH {
+            _ if !self.sender.client.has_third_engine() => USUAL_BYTES,
+            true => self.batch.full_bytes * 4,
+            false => self.batch.full_bytes * 3 / 4,
+        };
+        self.batch.full_bytes = bytes.clamp(USUAL_BYTES, LARGEST_BATCH_BYTES);
+    }
+
+    /// Throws the batch away, and reads on from what InfluxDB has confirmed.
+    fn rewind(&mut self) -> Result<()> {
+        for part in self.batch.parts().iter().filter(|part| part.lane == Lane::Coverage) {
+            let stream = part.stream.as_ref().expect("coverage is of a stream");
+            self.coverage.say_again(&self.archive, stream, &part.span)?;
+        }
+        self.batch.clear();
+        self.resend.rewind();
+        self.lanes = Lanes::after(self.confirmed, self.role == Role::Recorder);
+        Ok(())
+    }
+
+    fn greet(&mut self, now: Time) -> Result<()> {
+        if self.greeted.distance(now) < GREET_EVERY {
+            return Ok(());
+        }
+        let client = &mut self.sender.client;
+        client.ping()?;
+        if client.has_third_engine() {
+            // A write would create it without the retention. A token that may only write is no
+            // reason to stop, and the remark says what has become of the retention.
+            client.create_database(&self.archive).ok();
+        }
+        self.sender.start_afresh()?;
+        let Sender { database, client, .. } = &self.sender;
+        self.retention_remarks = Vec::from_iter(database.remark(client, Some(&self.archive))?);
+        let oldest = database.oldest(now);
+        if self.role != Role::Recorder
+            && oldest > Time::MIN
+            && self.archive.unshipped_before(&self.destination, oldest)?.is_some()
+        {
+            let remark = format!(
+                "points from before {} are not sent, because InfluxDB's retention would drop them",
+                oldest.local()
             );
-            is_lost = true;
-            archive.write(|transaction| transaction.forget_destination(&destination))
-        });
-        if is_lost {
-            (self.confirmed, self.saved) = (0, 0);
-            self.coverage.forget(&Time::ALWAYS);
-            self.backlog = Backlog::after(0, self.config.price);
+            self.retention_remarks.push(remark);
         }
-        self.has_just_created = matches!(sent, Ok(Sent::DatabaseIsNew));
-        sent
+        self.greeted = now;
+        Ok(())
+    }
+
+    /// The cursor goes back only for a database that is really lost.
+    fn create_database(&mut self, missing: Missing) -> Result<()> {
+        let wait = |cause| anyhow::Error::from(Wait { cause, at_least: SLOW_RETRY });
+        let database = self.config.database.clone();
+        let unseen = |more: &str| {
+            wait(format!(
+                "InfluxDB does not find `{database}` for these credentials ({}){more}: check `database`, and that the token is for it",
+                missing.answer
+            ))
+        };
+        let is_version_1 = self.sender.client.edition() == Edition::One;
+        if std::mem::take(&mut self.has_just_created) || (is_version_1 && !missing.is_certain) {
+            return Err(unseen(""));
+        }
+        if is_version_1 {
+            // First, so that a crash cannot leave an empty database behind an old cursor.
+            self.forget_database()?;
+        }
+        match self.sender.client.create_database(&self.archive) {
+            Ok(true) => self.forget_database()?,
+            Ok(false) => return Err(unseen(", though it exists")),
+            Err(error) if is_version_1 => {
+                return Err(wait(format!(
+                    "the database `{database}` is missing, and cannot be created: {error:#}"
+                )));
+            }
+            Err(error) => return Err(unseen(&format!(", and it cannot be created ({error:#})"))),
+        }
+        info!("created the database at {}", self.destination);
+        (self.has_just_created, self.greeted) = (true, Time::MIN);
+        Ok(())
+    }
+
+    fn forget_database(&mut self) -> Result<()> {
+        self.archive.write(|transaction| transaction.forget_destination(&self.destination))?;
+        (self.confirmed, self.saved, self.coverage) = (0, 0, CoveragePoints::default());
+        self.claims.forget();
+        self.rewind()
     }
 
     pub fn add_health(&mut self, heartbeat: &Heartbeat, days_left: f64, now: Time) {
         let disk = (self.archive.directory().archive_bytes(), days_left);
-        points::health(heartbeat, disk, now.floor(coverage_points::STEP), &mut self.outbox.lines);
+        points::health(heartbeat, disk, now.floor(coverage_points::STEP), &mut self.batch.lines);
+        self.batch.note(None, now.instant(), Lane::Own);
     }
 
     /// Makes `coverage` points due: for all of history, or for the last minutes of `recorded`.
@@ -222,9 +355,8 @@ impl Shipper {
 
     pub fn save_cursor(&mut self) -> Result<()> {
         if self.saved != self.confirmed {
-            self.archive.write(|transaction| {
-                transaction.set_shipped(&self.outbox.destination, self.confirmed)
-            })?;
+            self.archive
+                .write(|transaction| transaction.set_shipped(&self.destination, self.confirmed))?;
             self.saved = self.confirmed;
         }
         Ok(())
@@ -233,9 +365,18 @@ impl Shipper {
     /// Saves the cursor, and what the `coverage` points say.
     pub fn save(&mut self) -> Result<()> {
         self.save_cursor()?;
-        if self.coverage.is_done() && self.outbox.lines.is_empty() {
-            self.archive
-                .write(|transaction| self.coverage.save(transaction, &self.outbox.destination))?;
+        if self.coverage.is_done() && self.batch.lines.is_empty() {
+            self.archive.write(|transaction| self.coverage.save(transaction, &self.destination))?;
+        }
+        Ok(())
+    }
+
+    /// Saves, and lets another recorder take over at once.
+    pub fn close(mut self, now: Time) -> Result<()> {
+        self.save()?;
+        if self.greeted != Time::MIN {
+            // Else the claims lapse by themselves.
+            self.claims.leave(&mut self.sender.client, now).ok();
         }
         Ok(())
     }

@@ -215,6 +215,11 @@ pub fn hull(one: Option<Span>, other: Span) -> Span {
     one.map_or(other.clone(), |one| one.start.min(other.start)..one.end.max(other.end))
 }
 
+/// The whole steps that a span reaches into.
+pub fn round_out(span: &Span, step: Duration) -> Span {
+    span.start.floor(step)..span.end.just_before().floor(step) + step
+}
+
 pub fn widen(span: &Span, margin: Duration) -> Span {
     span.start - margin..span.end + margin
 }

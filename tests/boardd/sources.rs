@@ -204,3 +204,40 @@ fn a_source_can_be_asked_by_get_and_answer_with_objects() {
     });
     assert_eq!(Vec::from_iter(values), [(past(), "A&B=1".into(), 1.5, 2.0)]);
 }
+
+#[test]
+fn a_secret_that_a_source_echoes_in_another_spelling_is_kept_nowhere() {
+    const ESCAPED: &str = r"hunter2\/\u003c\u0026more";
+    let server = http::Server::start(0, None, |request| match &*request.query["s"] {
+        "bad" => http::Response::new(500, format!(r#"{{"error":"{ESCAPED}"}}"#)),
+        _ => http::Response::new(
+            200,
+            format!(r#"[{{"t":{},"n":2,"key":"{ESCAPED}","{ESCAPED}":1}}]"#, request.query["from"]),
+        ),
+    });
+    let mut recorder = recorder();
+    std::fs::write(recorder.path("key"), "hunter2/<&more").unwrap();
+    recorder.sources = format!(
+        r#"[sources.bars]
+        symbols = ["good", "bad"]
+        from = 2026-03-02
+        secret_file = "key"
+        headers = {{ X-Key = "{{secret}}" }}
+        by_symbol.url = "{}/bars?s={{symbol}}&from={{from}}&to={{to}}"
+        rows = "/"
+        time_field = "t"
+        time_format = "unix"
+        spacing = "1m"
+        settles_after = "1m"
+        row_limit = 100
+        requests_per_minute = 6000"#,
+        server.url("http")
+    );
+    let (from, to) = (at(past()), at(past() + 600 * SECOND));
+    let backfill = |symbol| ["backfill", "bars", "--product", symbol, "--from", &from, "--to", &to];
+    recorder.ok(&backfill("good"));
+    let (said, stored) =
+        (recorder.fails(&backfill("bad")), recorder.ok(&["export", "bars", "good"]));
+    assert!(said.contains("HTTP 500") && !said.contains("hunter2"), "{said}");
+    assert!(stored.lines().count() == 2 && !stored.contains("hunter2"), "{stored}");
+}

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use boardd::archive::Directory;
 use boardd::archive::heartbeat::Heartbeat;
+use boardd::archive::{Archive, Directory};
 use boardd::bitflyer::{self, Transport};
 use boardd::config::Config;
 use boardd::feed::{Batch, Feed, QueueState, Writer};
 use boardd::http::ServerTime;
-use boardd::influx::{Driver, Shipper};
+use boardd::influx::{Checker, Client, Driver, Finding, Role, Shipper, Verifier};
 use boardd::market::{Board, Time, Uptime};
 use boardd_sim::{Frame, Gateway, SECOND};
 
@@ -137,14 +137,34 @@ impl Machine {
 
     /// As the daemon's shipper does, or else as `boardd ship`.
     pub fn ship(&mut self, saves_cursor: bool) -> Result<()> {
-        let mut passing = None;
+        let (mut passing, role) =
+            (None, if self.daemon.is_some() { Role::Recorder } else { Role::Command });
         let kept = self.daemon.as_mut().map_or(&mut passing, |daemon| &mut daemon.shipper);
         let shipper = match kept.take().filter(|shipper| shipper.archive().is_current()) {
             Some(shipper) => kept.insert(shipper),
-            None => kept.insert(Shipper::open(&self.directory, &self.config.influx)?),
+            None => kept.insert(Shipper::open(&self.directory, &self.config.influx, role)?),
         };
         shipper.drain(&mut Unattended(Time(self.now)))?;
         if saves_cursor { shipper.save_cursor() } else { Ok(()) }
+    }
+
+    /// What the daemon's checker does when InfluxDB has restarted.
+    pub fn recheck(&mut self) -> Result<()> {
+        self.ship(true)?;
+        let mut checker = Checker::new(&self.directory, &self.config.influx);
+        checker.suspect();
+        checker.verify(&mut || Ok(Time(self.now)))
+    }
+
+    /// One round of `boardd ship --verify`.
+    pub fn verify(&mut self) -> Result<Vec<Finding>> {
+        self.ship(true)?;
+        let (archive, now) = (Archive::open(&self.directory)?, Time(self.now));
+        let client = &mut Client::new(&self.config.influx);
+        let mut verifier = Verifier::new(&archive, client, &Time::ALWAYS, now)?;
+        let findings =
+            std::iter::from_fn(|| verifier.verify_next(&archive, client, now).transpose());
+        findings.collect::<Result<_>>().and_then(|findings| self.ship(true).map(|()| findings))
     }
 }
 

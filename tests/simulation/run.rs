@@ -7,20 +7,25 @@ use boardd::archive::{Archive, Directory, is_read_failure};
 use boardd::fill::{Report, TooEarly, Unobserved, back_up, recover, verify};
 use boardd::import::Import;
 use boardd::market::Time;
-use boardd_sim::{DAY, Gateway, SECOND};
+use boardd_sim::{DAY, Gateway, Mode, SECOND, Store};
 use rangemap::RangeSet;
 
 use crate::disk;
 use crate::machine::Machine;
 use crate::network::{Event, Network};
 use crate::oracle::{History, Oracle, holds_enough_of};
-use crate::scenario::{Action, MS, Scenario};
+use crate::scenario::{Action, InfluxFault, MS, Scenario};
 use crate::truth::{START, Truth};
 
 struct Run<'a> {
     scenario: &'a Scenario,
     truth: &'a Truth,
     machine: Machine,
+    influx: &'a Gateway,
+    influx_backup: Option<Store>,
+    influx_fails_until: i64,
+    /// InfluxDB has lost points, and the daemon has yet to look.
+    must_recheck: bool,
     backup: Directory,
     random: fastrand::Rng,
     history: History,
@@ -35,7 +40,8 @@ pub fn run(scenario: &Scenario, influx: &Gateway) -> Result<()> {
     // Segments take their ids from this thread's dice.
     fastrand::seed(scenario.seed);
     disk::fail_reads(0, 0);
-    influx.state().kept = Some(Vec::new());
+    influx.state().store = Some(Store::default());
+    influx.state().mode = Mode::Open;
     let truth = &Truth::new(scenario);
     let (network, links) = (Network::new(scenario, truth), scenario.routes.len());
     let mut machine = Machine::new(links, scenario.has_ticker, influx, START);
@@ -49,6 +55,10 @@ pub fn run(scenario: &Scenario, influx: &Gateway) -> Result<()> {
         rest_down_until: 0,
         reads_fail_until: 0,
         false_date: None,
+        influx,
+        influx_backup: None,
+        influx_fails_until: 0,
+        must_recheck: false,
         scenario,
         truth,
         machine,
@@ -68,8 +78,10 @@ pub fn run(scenario: &Scenario, influx: &Gateway) -> Result<()> {
     let skew = if is_measurable { scenario.last_skew } else { 0 };
     let whole = truth.capture(&(i64::MIN..i64::MAX), skew);
     let report = run.import(&archive, &whole)?;
-    run.machine.ship(true)?;
+    // It finds nothing that shipping should have sent, or that an earlier check should have.
+    let findings = run.machine.verify()?;
     oracle.show()?;
+    oracle.judge_findings(&findings)?;
     oracle.judge_filled(&report).context("once filled")?;
     let records = archive.last_record_id()?;
     run.import(&archive, &whole)?;
@@ -94,6 +106,9 @@ impl Run<'_> {
             self.machine.now = step;
             if self.reads_fail_until <= step {
                 disk::fail_reads(0, 0);
+            }
+            if self.influx_fails_until <= step {
+                self.influx.state().mode = Mode::Open;
             }
             while let Some((_, action)) = actions.next_if(|(time, _)| START + time <= step) {
                 let outcome = self.act(action);
@@ -150,10 +165,35 @@ impl Run<'_> {
         let outcome = self.machine.tick();
         self.excuse(outcome)?;
         if self.machine.daemon.is_some() && self.random.u8(..4) == 0 {
-            let outcome = self.machine.ship(true);
+            let outcome = self.ship();
             self.excuse(outcome)?;
         }
         Ok(())
+    }
+
+    fn ship(&mut self) -> Result<()> {
+        let outcome =
+            if self.must_recheck { self.machine.recheck() } else { self.machine.ship(true) };
+        self.must_recheck &= outcome.is_err();
+        if self.machine.now < self.influx_fails_until { Ok(()) } else { outcome }
+    }
+
+    fn trouble_influx(&mut self, fault: &InfluxFault) {
+        let state = &mut *self.influx.state();
+        let store = state.store.as_mut().unwrap();
+        match fault {
+            InfluxFault::Misbehaves { mode, length } => {
+                (state.mode, self.influx_fails_until) = (mode.clone(), self.machine.now + length);
+                return;
+            }
+            InfluxFault::Loses { span } => store.lose(&(START + span.start..START + span.end)),
+            InfluxFault::BackupOrRestore => match self.influx_backup.take() {
+                Some(backup) => store.database = backup.database,
+                None => return self.influx_backup = Some(store.clone()),
+            },
+            InfluxFault::DatabaseIsDropped => store.database = None,
+        }
+        (self.must_recheck, self.history.influx_has_lost_points) = (true, true);
     }
 
     /// Only the disk may fail anything, and the recorder may put off a recovery.
@@ -230,13 +270,14 @@ impl Run<'_> {
             }
             Action::Recover => drop(self.open_recovered()?),
             Action::Prune { before } if self.reads_fail_until <= now => {
-                self.machine.ship(true)?;
+                self.ship()?;
                 self.history.has_lost_records = true;
                 Archive::open(&directory)?.prune(Time(START + before))?;
             }
             Action::Import { ref span, skew } => {
                 self.import_part(START + span.start..START + span.end, skew)?
             }
+            Action::Influx(ref fault) => self.trouble_influx(fault),
             Action::FlipByte | Action::ImportBackup | Action::Restore | Action::Prune { .. } => {}
         }
         Ok(())
@@ -292,6 +333,7 @@ impl Run<'_> {
     fn wind_up(&mut self) -> Result<()> {
         disk::fail_reads(0, 0);
         (self.reads_fail_until, self.rest_down_until, self.false_date) = (0, 0, None);
+        (self.influx.state().mode, self.influx_fails_until) = (Mode::Open, 0);
         self.end_daemon(false, 0)?;
         if !self.machine.directory.untimed().is_empty() {
             self.machine.start()?;
@@ -307,7 +349,11 @@ impl Run<'_> {
         }
         self.machine.now += DAY;
         check(&self.open_recovered()?)?;
-        self.machine.ship(true)
+        self.machine.ship(true)?;
+        if self.history.influx_has_lost_points {
+            self.machine.verify()?;
+        }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use boardd_sim::SECOND;
+use boardd_sim::{Mode, SECOND};
 use fastrand::Rng;
 
 pub const MS: i64 = SECOND / 1000;
@@ -75,6 +75,48 @@ pub enum Action {
         span: Range<i64>,
         skew: i64,
     },
+    Influx(InfluxFault),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum InfluxFault {
+    Misbehaves {
+        mode: Mode,
+        length: i64,
+    },
+    /// It restarts without these points.
+    Loses {
+        span: Range<i64>,
+    },
+    /// It is backed up, or else that backup is restored.
+    BackupOrRestore,
+    DatabaseIsDropped,
+}
+
+impl InfluxFault {
+    fn new(random: &mut Rng, time: i64) -> Self {
+        let modes = [
+            Mode::Intercepting(503, "down"),
+            Mode::Intercepting(200, "<html>Sign in</html>"),
+            Mode::Refusing(500, "cache full"),
+            Mode::Refusing(404, "no dbrp mapping found"),
+            Mode::RefusingMeasurement("lightning_board"),
+            Mode::RefusingMeasurement("lightning_executions"),
+            Mode::RefusingMeasurement("quote"),
+            Mode::Mute,
+            Mode::TooLarge { over_bytes: 2000 },
+        ];
+        let start = random.i64(0..time);
+        match random.u8(..8) {
+            0 => Self::Loses { span: start..random.i64(start..=time) },
+            1 | 2 => Self::BackupOrRestore,
+            3 => Self::DatabaseIsDropped,
+            _ => Self::Misbehaves {
+                mode: random.choice(modes).unwrap(),
+                length: millis(random, 1000..50_000),
+            },
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -178,6 +220,12 @@ impl Scenario {
         }
         if one_in(random, 6) {
             actions.push((0, Action::FalseDate(-clock_error(random).abs() * 7 / 3)));
+        }
+        // Dice of their own, so that a seed has the same other faults with and without these.
+        let for_influx = &mut Rng::with_seed(!seed);
+        for _ in 0..for_influx.choice([0, 0, 0, 1, 3, 6]).unwrap() {
+            let time = millis(for_influx, 2000..length / MS);
+            actions.push((time, Action::Influx(InfluxFault::new(for_influx, time))));
         }
         actions.sort_by_key(|(time, _)| *time);
         Self {

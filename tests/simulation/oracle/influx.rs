@@ -3,31 +3,38 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
+use boardd::influx::Finding;
 use boardd::market::Dataset;
 use boardd_sim::oracle::{executions, points};
 use boardd_sim::{Kind, SECOND};
 
 use super::{Oracle, held, ms};
+use crate::scenario::Action;
 use crate::truth::PRODUCT;
 
 impl Oracle<'_> {
-    /// No level is there twice, and none is missing that the archive should have sent.
-    pub(super) fn judge_influx(&self, is_filled: bool) -> Result<()> {
-        let lines = String::from_utf8(self.influx.state().kept.clone().unwrap())?;
-        let mut stored = HashMap::new();
-        for line in lines.lines().filter(|line| line.starts_with("lightning_")) {
-            let (series, rest) = line.split_once(' ').unwrap();
-            let (fields, time) = rest.rsplit_once(' ').unwrap();
-            let old = stored.insert((series, time), fields);
-            let is_board = series.starts_with("lightning_board");
+    /// A surplus takes messages that the archive no longer has.
+    pub fn judge_findings(&self, findings: &[Finding]) -> Result<()> {
+        let was_replaced =
+            self.scenario.actions.iter().any(|(_, action)| *action == Action::Restore);
+        for finding in findings {
+            ensure!(finding.missing == 0, "InfluxDB lacked points: {finding:?}");
             ensure!(
-                !is_board || old.is_none_or(|old| old == fields),
-                "a level at {} ms is overwritten",
-                ms(time.parse()?)
+                finding.surplus == 0 || self.history.has_lost_records || was_replaced,
+                "a surplus: {finding:?}"
             );
         }
+        Ok(())
+    }
+
+    /// No level is there twice, and none is missing that the archive should have sent.
+    pub(super) fn judge_influx(&self, is_filled: bool) -> Result<()> {
+        let store = self.influx.state().store.clone().unwrap();
+        let overwritten = store.overwritten_level.map(ms);
+        ensure!(overwritten.is_none(), "a level at {overwritten:?} ms is overwritten");
+        let stored = store.database.into_iter().flat_map(HashMap::into_values).flatten();
         let (mut surplus, mut ids) = (HashMap::<_, i64>::new(), HashMap::<i64, u32>::new());
-        for ((series, _), fields) in stored {
+        for ((_, series), fields) in stored {
             let field =
                 |name| fields.split(',').find_map(|field| field.strip_prefix(name)).unwrap();
             if series.starts_with("lightning_board") {

@@ -29,6 +29,7 @@ pub struct History {
     pub kills: Vec<i64>,
     pub reboots: Vec<i64>,
     pub has_lost_records: bool,
+    pub influx_has_lost_points: bool,
 }
 
 impl History {
