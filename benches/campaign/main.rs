@@ -88,14 +88,24 @@ fn influx() -> Vec<Row> {
             Mode::Refusing(400, "partial write: max-series-per-database limit exceeded"),
             0,
         );
-        assert_ne!(trial.recorder.status()["refused"].to_string(), "[]");
+        wait_for("the refusal", || trial.recorder.status()["refused"].get(0).is_some());
         trial.recorder.ok(&["ship", "--from", "-1h"]);
+    };
+    let restore = |trial: &mut Trial| {
+        trial.influx.back_up();
+        sleep_ms(4000);
+        trial.influx.restore();
+        sleep_ms(8000);
     };
     vec![
         with("killed", 5, &kill),
         with("hung for 25 s", 1, &|trial| in_mode(trial, Mode::Hung, 25_000)),
         with("slow, at 3 s a write", 2, &|trial| in_mode(trial, Mode::Slow { millis: 3000 }, 6000)),
         with("storing a write without answering", 3, &|trial| in_mode(trial, Mode::Mute, 1000)),
+        with("restored from a backup", 3, &restore),
+        with("behind a sign-in page", 2, &|trial| {
+            in_mode(trial, Mode::Intercepting(200, "<html>"), 1000)
+        }),
         with("restarted empty", 5, &|trial| trial.influx.restart_empty()),
         with(&format!("answering each of {refusals:?}"), 1, &refuse),
         with("dropping points, then `ship --from`", 3, &store_part),

@@ -1,11 +1,13 @@
-//! Runs one recorder as a whole process, over TLS, into a sink that answers at once.
+//! Runs one recorder as a whole process, over TLS, into a sink that answers at once or a real InfluxDB.
 
 use std::fmt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use boardd_sim::Transport::{JsonRpc, SocketIo};
-use boardd_sim::{Authority, Exchange, Frame, Gateway, Process, oracle, sleep_ms, wait_for};
+use boardd_sim::{
+    Authority, Exchange, Frame, Gateway, Influx, Process, oracle, sleep_ms, wait_for,
+};
 
 use crate::support::recorder;
 
@@ -27,6 +29,18 @@ pub struct Cost {
     pub written_bytes: u64,
 }
 
+impl Cost {
+    pub fn mebibytes(&self) -> f64 {
+        self.peak_memory_bytes as f64 / f64::from(1 << 20)
+    }
+
+    /// Percent of a core, MiB, and GB a day.
+    pub fn at_the_real_pace(&self, secs: i64) -> (f64, f64, f64) {
+        let written = self.written_bytes as f64 / secs as f64 * 86_400.0 / 1e9;
+        (self.cpu.as_secs_f64() / secs as f64 * 100.0, self.mebibytes(), written)
+    }
+}
+
 impl fmt::Display for Contender {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(match self {
@@ -40,9 +54,14 @@ impl fmt::Display for Contender {
 }
 
 impl Contender {
-    pub fn run(self, frames: &[Frame], pace: f64) -> Cost {
+    /// With `influx`, the cost is that of both.
+    pub fn run(self, frames: &[Frame], pace: f64, influx: Option<&Influx>) -> Cost {
         let (authority, sink, products) =
             (Authority::default(), Gateway::sink(), oracle::products(frames));
+        let url = influx.map_or(sink.url(), |influx| {
+            influx.query("CREATE DATABASE bitflyer");
+            influx.url()
+        });
         let exchange = Exchange::start(0, Some(authority.server("127.0.0.1")));
         let links = if matches!(self, Self::TwoLinks | Self::AllChannels) {
             &[JsonRpc, SocketIo][..]
@@ -50,7 +69,7 @@ impl Contender {
             &[SocketIo]
         };
         let mut boardd =
-            recorder().recording(exchange.settings(links), &products).shipping(sink.url());
+            recorder().recording(exchange.settings(links), &products).shipping(url.clone());
         // The system's certificates are loaded too, as they are for users.
         boardd.environment = vec![
             ("SSL_CERT_FILE", authority.file().into()),
@@ -66,7 +85,7 @@ impl Contender {
             command
                 .arg(format!("{DRIVERS}/{script}"))
                 .args(urls)
-                .arg(sink.url())
+                .arg(&url)
                 .arg(authority.file())
                 .args(&products);
             Process::spawn(command.current_dir(boardd.path("")).stdout(Stdio::null()))
@@ -87,7 +106,9 @@ impl Contender {
         exchange.wait_for_subscribers(links.len(), 2 * products.len());
         sleep_ms(1000);
 
-        let before = process.usage();
+        let processes = [Some(&process), influx.and_then(|influx| influx.process.as_ref())];
+        let usages = || Vec::from_iter(processes.iter().flatten().map(|process| process.usage()));
+        let before = usages();
         exchange.play(frames, pace);
         // cryptofeed writes a line for each message that changes its book, so its count is not known.
         let mut last_count = 0;
@@ -100,17 +121,23 @@ impl Contender {
             };
             std::mem::replace(&mut last_count, count) == count
         });
-        let after = process.usage();
+        let after = usages();
+        if let Some(influx) = influx {
+            last_count = influx.count("price", "/^lightning_board/");
+        }
         let least = if self == Self::Cryptofeed {
             frames.iter().filter(|frame| frame.is_board()).count() / 2
         } else {
             crate::levels(frames)
         };
         assert!(last_count >= least, "{self} delivered {last_count} of {least} lines");
+        let both = || before.iter().zip(&after);
         Cost {
-            cpu: after.cpu - before.cpu,
-            peak_memory_bytes: after.peak_memory_bytes,
-            written_bytes: after.written_bytes - before.written_bytes,
+            cpu: both().map(|(before, after)| after.cpu - before.cpu).sum(),
+            peak_memory_bytes: after.iter().map(|after| after.peak_memory_bytes).sum(),
+            written_bytes: both()
+                .map(|(before, after)| after.written_bytes - before.written_bytes)
+                .sum(),
         }
     }
 }

@@ -1,19 +1,26 @@
-//! boardd beside the Node baseline and cryptofeed. Parts: load, pace, size, latency, catch-up.
+//! boardd beside the Node baseline and cryptofeed. Parts: load, pace, together, size, latency,
+//! catch-up, view.
 
 mod contenders;
 mod storage;
 #[path = "../support/mod.rs"]
 mod support;
+mod view;
 
 use boardd_sim::{
-    Frame, Market, Profile, SECOND, interleave, oracle, products, read_capture, real_captures,
+    Frame, Influx, Market, Profile, SECOND, interleave, oracle, products, read_capture,
+    real_captures,
 };
 
-use crate::contenders::{Contender, Cost};
+use crate::contenders::Contender;
 use crate::support::{FX, is_asked_for, table};
 
 /// Long enough for boardd to merge its records, which it does every five minutes.
 const PACE_SECS: i64 = 330;
+
+fn pace_secs() -> i64 {
+    std::env::var("PACE_SECS").map_or(PACE_SECS, |secs| secs.parse().unwrap())
+}
 
 fn looped(frames: &[Frame], secs: i64) -> Vec<Frame> {
     let (start, length) =
@@ -39,10 +46,6 @@ fn levels(frames: &[Frame]) -> usize {
     frames.iter().filter(|frame| frame.is_board()).map(|frame| oracle::points(frame).len()).sum()
 }
 
-fn mebibytes(cost: &Cost) -> f64 {
-    cost.peak_memory_bytes as f64 / f64::from(1 << 20)
-}
-
 fn under_load(board: &[Frame]) {
     table(&["input", "recorder", "CPU a level", "times boardd's", "peak memory", "times boardd's"]);
     for (name, frames, pace) in [
@@ -53,8 +56,8 @@ fn under_load(board: &[Frame]) {
     ] {
         let (levels, mut own) = (levels(&frames), None);
         for contender in [Contender::OneLink, Contender::Node, Contender::Cryptofeed] {
-            let cost = contender.run(&frames, pace);
-            let (micros, memory) = (cost.cpu.as_secs_f64() * 1e6 / levels as f64, mebibytes(&cost));
+            let cost = contender.run(&frames, pace, None);
+            let (micros, memory) = (cost.cpu.as_secs_f64() * 1e6 / levels as f64, cost.mebibytes());
             let (own_micros, own_memory) = *own.get_or_insert((micros, memory));
             let (cpu_ratio, memory_ratio) = (micros / own_micros, memory / own_memory);
             println!(
@@ -65,7 +68,7 @@ fn under_load(board: &[Frame]) {
 }
 
 fn at_the_real_pace(all_channels: &[Frame]) {
-    let secs = std::env::var("PACE_SECS").map_or(PACE_SECS, |secs| secs.parse().unwrap());
+    let secs = pace_secs();
     let frames = &looped(all_channels, secs);
     let contenders = [
         Contender::OneLink,
@@ -76,7 +79,7 @@ fn at_the_real_pace(all_channels: &[Frame]) {
     ];
     let costs = std::thread::scope(|threads| {
         contenders
-            .map(|contender| threads.spawn(move || contender.run(frames, 1.0)))
+            .map(|contender| threads.spawn(move || contender.run(frames, 1.0, None)))
             .map(|thread| thread.join().unwrap())
     });
     table(&[
@@ -88,13 +91,30 @@ fn at_the_real_pace(all_channels: &[Frame]) {
         "disk writes a day",
     ]);
     for (contender, cost) in contenders.iter().zip(&costs) {
-        let (cpu, memory) = (cost.cpu.as_secs_f64() / secs as f64 * 100.0, mebibytes(cost));
+        let (cpu, memory, written) = cost.at_the_real_pace(secs);
         let (cpu_ratio, memory_ratio) =
-            (costs[3].cpu.div_duration_f64(cost.cpu), mebibytes(&costs[3]) / memory);
-        let written = cost.written_bytes as f64 / secs as f64 * 86_400.0 / 1e9;
+            (costs[3].cpu.div_duration_f64(cost.cpu), costs[3].mebibytes() / memory);
         println!(
             "| {contender} | {cpu:.3}% | {cpu_ratio:.1} | {memory:.1} MiB | {memory_ratio:.1} | {written:.2} GB |"
         );
+    }
+}
+
+/// A Pi pays for the recorder and its InfluxDB.
+fn with_influxdb(all_channels: &[Frame]) {
+    let (secs, contenders) = (pace_secs(), [Contender::AllChannels, Contender::Node]);
+    let frames = &looped(all_channels, secs);
+    let costs = std::thread::scope(|threads| {
+        contenders
+            .map(|contender| {
+                threads.spawn(move || contender.run(frames, 1.0, Some(&Influx::default())))
+            })
+            .map(|thread| thread.join().unwrap())
+    });
+    table(&["recorder and its InfluxDB", "CPU, of a core", "peak memory", "disk writes a day"]);
+    for (contender, cost) in contenders.iter().zip(costs) {
+        let (cpu, memory, written) = cost.at_the_real_pace(secs);
+        println!("| {contender} | {cpu:.3}% | {memory:.1} MiB | {written:.2} GB |");
     }
 }
 
@@ -109,15 +129,22 @@ fn main() {
     if is_asked_for("pace") {
         at_the_real_pace(&capture);
     }
+    if is_asked_for("together") {
+        with_influxdb(&capture);
+    }
     table(&["measure", "boardd"]);
     if is_asked_for("size") {
         storage::archive_size(&board);
         storage::influx_size(&looped(&board, 9000));
     }
     if is_asked_for("latency") {
-        storage::latency(&looped(&board, 60));
+        [0, 12].into_iter().for_each(|hours| storage::latency(&looped(&board, 60), hours));
     }
     if is_asked_for("catch-up") {
         storage::catch_up();
+    }
+    if is_asked_for("view") {
+        view::catch_up_with_version_3();
+        view::checking_and_expiry();
     }
 }

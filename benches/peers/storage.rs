@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use boardd_sim::Transport::JsonRpc;
 use boardd_sim::{
-    Exchange, Frame, Gateway, Influx, Kind, Market, Profile, SECOND, now, sleep_ms, wait_for,
+    DAY, Exchange, Frame, Gateway, Influx, Kind, Market, Profile, SECOND, capture_text, now,
+    sleep_ms, wait_for,
 };
 
 use crate::levels;
 use crate::support::{FX, recorder};
 
-fn bytes_in(directory: &Path, extension: &str) -> u64 {
+pub fn bytes_in(directory: &Path, extension: &str) -> u64 {
     let size = |path: std::path::PathBuf| match path.is_dir() {
         true => bytes_in(&path, extension),
         false => path
@@ -48,7 +49,8 @@ pub fn influx_size(board: &[Frame]) {
 }
 
 /// Marked diffs go out among the real ones, and InfluxDB is asked for the latest every 5 ms.
-pub fn latency(board: &[Frame]) {
+/// Meanwhile some hours of the past are imported.
+pub fn latency(board: &[Frame], imported_hours: i64) {
     let (exchange, influx) = (Exchange::default(), Influx::default());
     let recorder = recorder()
         .recording(exchange.settings(&[JsonRpc]), &[FX, "BTC_JPY"])
@@ -56,9 +58,14 @@ pub fn latency(board: &[Frame]) {
     let _process = recorder.start();
     exchange.wait_for_subscribers(1, 8);
     sleep_ms(3000);
+    let past =
+        Vec::from_iter(crate::view::hours(imported_hours, now() / SECOND * SECOND - 2 * DAY));
+    std::fs::write(recorder.path("past.log"), capture_text(&past)).unwrap();
+    drop(past);
     let (marks, mut seen) = (600, Vec::new());
     let sent = std::thread::scope(|threads| {
         threads.spawn(|| exchange.play(board, 1.0));
+        threads.spawn(|| recorder.ok(&["import", "past.log"]));
         let send = |mark: u32| {
             sleep_ms(fastrand::u64(50..140));
             exchange.publish(&Frame::board(
@@ -86,9 +93,10 @@ pub fn latency(board: &[Frame]) {
     );
     delays.sort_by(f64::total_cmp);
     println!(
-        "| frame to queryable point | median {:.2} s, p99 {:.2} s |",
+        "| frame to queryable point, while {imported_hours} hours are imported | median {:.2} s, p99 {:.2} s, at most {:.2} s |",
         delays[delays.len() / 2],
-        delays[delays.len() * 99 / 100]
+        delays[delays.len() * 99 / 100],
+        delays[delays.len() - 1]
     );
 }
 
