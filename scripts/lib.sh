@@ -24,8 +24,9 @@ need_compiler() {
 
 # Installs the npm packages of a directory.
 need_node_packages() {
-    command -v npm >/dev/null || need_packages nodejs npm
-    [ "$1/node_modules/.package-lock.json" -nt "$1/package-lock.json" ] || npm ci --prefix "$1" --no-audit --no-fund --silent
+    command -v npm >/dev/null || { echo "this needs Node.js 26 or later, with npm" >&2; return 1; }
+    [ "$1/node_modules/.package-lock.json" -nt "$1/package-lock.json" ] ||
+        npm ci --prefix "$1" --engine-strict --no-audit --no-fund --loglevel error >/dev/null
 }
 
 # Installs a requirements file into an environment of that name under the target directory.

@@ -140,7 +140,7 @@ impl Recorder {
     #[track_caller]
     pub fn fails(&self, arguments: &[&str]) -> String {
         let Output { status, stdout, stderr } = self.output(arguments);
-        let text = String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned();
+        let text = String::from_utf8_lossy_owned([stdout, stderr].concat());
         assert_eq!(status.code(), Some(1), "{arguments:?}: {text:.2000}");
         text
     }

@@ -12,10 +12,10 @@ use crate::market::{Offset, Stream, Time};
 
 const HEARTBEAT: &str = "heartbeat";
 const FREE_SPACE: &str = "free space";
-const SAMPLE_EVERY: Duration = Duration::from_secs(3600);
+const SAMPLE_EVERY: Duration = Duration::from_hours(1);
 const SAMPLES_KEPT: usize = 7 * 24;
 /// InfluxDB's compactions make anything shorter meaningless.
-const SAMPLES_NEEDED: Duration = Duration::from_secs(6 * 3600);
+const SAMPLES_NEEDED: Duration = Duration::from_hours(6);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -243,7 +243,7 @@ impl Codec {
         };
         compressor.include_checksum(true)?;
         let body = compressor.compress(&raw)?;
-        self.quick = Some(compressor).filter(|_| effort == Effort::Quick);
+        self.quick = (effort == Effort::Quick).then_some(compressor);
         Ok(body)
     }
 

@@ -298,7 +298,7 @@ fn apply_wal(file: &File, copy: &Path) -> Result<()> {
     }
     let wal = fs::read(&path)?;
     if let Some((header, frames)) = wal.split_at_checked(WAL_HEADER_BYTES) {
-        let frames = frames.chunks_exact(WAL_FRAME_HEADER_BYTES + PAGE);
+        let frames = frames.as_chunks::<{ WAL_FRAME_HEADER_BYTES + PAGE }>().0.iter();
         let most_pages = file.metadata()?.len() / u64::from(PAGE_BYTES) + frames.len() as u64;
         // A frame with other salts is left over from before the last checkpoint.
         for frame in frames.take_while(|frame| frame[8..16] == header[16..24]) {

@@ -19,7 +19,7 @@ use crate::market::{Dataset, EXECUTIONS_KEPT, Product, Span, Stream, Time};
 /// REST may show an execution this much later than it happened.
 const SETTLES_AFTER: Duration = Duration::from_secs(5);
 /// Nearer to expiry than this, a short page may be short because it was cut.
-const EXPIRY_MARGIN: Duration = Duration::from_secs(3600);
+const EXPIRY_MARGIN: Duration = Duration::from_hours(1);
 /// How long FX_BTC_JPY took to fill a page in 2026: the guess until a page has been seen.
 const USUAL_PAGE_TIME: Duration = Duration::from_secs(1360);
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -78,7 +78,7 @@ impl Source for Executions {
     }
 
     fn sweep_every(&self) -> Duration {
-        Duration::from_secs(60)
+        Duration::from_mins(1)
     }
 
     fn plan(&mut self, archive: &Archive, wanted: &Wanted, now: Time) -> Result<Vec<Page>> {

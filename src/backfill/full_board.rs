@@ -11,7 +11,7 @@ use crate::bitflyer::rest;
 use crate::http;
 use crate::market::{Dataset, Product, Stream, Time};
 
-const EVERY: Duration = Duration::from_secs(300);
+const EVERY: Duration = Duration::from_mins(5);
 
 pub struct FullBoard(pub Exchange);
 

@@ -34,7 +34,7 @@ pub fn table(exchange: Exchange) -> Result<Table> {
         zone: TimeZone::UTC,
         spacing: FUNDING_PERIOD,
         is_open: Box::new(|_| true),
-        settles_after: Duration::from_secs(3600),
+        settles_after: Duration::from_hours(1),
         rows_are_final: true,
     };
     Table::new(layout, Box::new(Funding(exchange)))

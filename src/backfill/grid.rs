@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use super::planner::Slots;
 use crate::market::{Span, Time};
 
-const DAY: Duration = Duration::from_secs(86_400);
+const DAY: Duration = Duration::from_hours(24);
 
 pub struct Grid {
     /// The open days. The last lies after the time that the grid was made for.

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::http::{self, ServerTime};
 use crate::market::{Time, Uptime};
 
-pub const EVERY: Duration = Duration::from_secs(3600);
+pub const EVERY: Duration = Duration::from_hours(1);
 
 pub struct Listing(Exchange);
 

@@ -234,7 +234,7 @@ fn asked_pause(reply: &Reply) -> Option<Duration> {
         reply.number("x-ratelimit-period").map(|secs| Duration::from_secs(secs.min(3600) + 1));
     let is_nearly_spent =
         reply.number("x-ratelimit-remaining").is_some_and(|left| left <= RESERVED_REQUESTS);
-    let by_status = (reply.status == 429).then(|| period.unwrap_or(Duration::from_secs(60)));
+    let by_status = (reply.status == 429).then(|| period.unwrap_or(Duration::from_mins(1)));
     reply
         .retry_after()
         .filter(|_| !reply.is_success())

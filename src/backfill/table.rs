@@ -135,7 +135,7 @@ impl Source for Table {
     }
 
     fn sweep_every(&self) -> Duration {
-        (self.layout.spacing / 8).clamp(Duration::from_secs(60), Duration::from_secs(3600))
+        (self.layout.spacing / 8).clamp(Duration::from_mins(1), Duration::from_hours(1))
     }
 
     fn plan(&mut self, archive: &Archive, wanted: &Wanted, now: Time) -> Result<Vec<Ask>> {

@@ -21,7 +21,7 @@ pub fn wrap(prefix: &str, product: &str, out: &mut Vec<u8>, payload: impl FnOnce
 
 /// The channel's name and the payload, if the text begins and ends like the envelope.
 pub fn unwrap(text: &str) -> Option<(&str, &str)> {
-    let inner = text.strip_prefix(BEFORE_CHANNEL)?.strip_suffix(AFTER_PAYLOAD)?;
+    let inner = text.strip_circumfix(BEFORE_CHANNEL, AFTER_PAYLOAD)?;
     let (channel, rest) = inner.split_at(inner.find(['"', '\\'])?);
     Some((channel, rest.strip_prefix(BEFORE_PAYLOAD)?))
 }

@@ -9,14 +9,14 @@ use crate::market::{Board, Product, Time};
 
 pub const MARKET_LISTS: [&str; 3] = ["/v1/getmarkets", "/v1/getmarkets/usa", "/v1/getmarkets/eu"];
 /// Requests are limited per address in a window of this length.
-pub const RATE_WINDOW: Duration = Duration::from_secs(300);
+pub const RATE_WINDOW: Duration = Duration::from_mins(5);
 pub const RATE_LIMIT: u32 = 500;
 /// A larger `count` is silently cut to this.
 pub const PAGE_ROWS: usize = 500;
 pub const FUNDED_PRODUCT: &str = "FX_BTC_JPY";
 /// 2024-03-28, when funding began.
 pub const FUNDING_SINCE: Time = Time::from_secs(1_711_584_000);
-pub const FUNDING_PERIOD: Duration = Duration::from_secs(8 * 3600);
+pub const FUNDING_PERIOD: Duration = Duration::from_hours(8);
 
 /// An error reply. Its HTTP status is not documented, so the body decides.
 #[derive(Debug, serde::Deserialize, thiserror::Error)]

@@ -61,7 +61,7 @@ fn event(text: &str, board: &mut Board) -> Result<Frame> {
 }
 
 fn unwrap_usual(text: &str) -> Option<Payload<'_>> {
-    let inner = text.strip_prefix("[\"")?.strip_suffix(']')?;
+    let inner = text.strip_circumfix("[\"", ']')?;
     let (channel, rest) = inner.split_at(inner.find(['"', '\\'])?);
     Some(Payload { channel, json: rest.strip_prefix("\",")?, unusual_frame: None })
 }
@@ -74,7 +74,7 @@ mod tests {
     fn an_event_may_have_spaces_an_ack_id_and_more_arguments() {
         let decode = |text| decode(text, &mut Board::default()).unwrap();
         let usual = decode(r#"42["lightning_board_X",{"mid_price":1,"bids":[],"asks":[]}]"#);
-        assert!(matches!(usual, Frame::Delivery(_)));
+        std::assert_matches!(usual, Frame::Delivery(_));
         assert_eq!(
             decode(r#"427[ "lightning_board_X", {"mid_price":1,"bids":[],"asks":[]},{}]"#),
             usual

@@ -12,7 +12,7 @@ use crate::fill::{Observer, Outcome, Report};
 use crate::market::{Dataset, Offset, Stream, Time, Uptime, brief_duration, count};
 
 /// By then a late link has had its chance to fill a gap.
-const RECORDER_PATIENCE: Duration = Duration::from_secs(120);
+const RECORDER_PATIENCE: Duration = Duration::from_mins(2);
 const POLL: Duration = Duration::from_secs(1);
 /// Two recorders on right clocks differ by less.
 const NOTABLE_OFFSET: Duration = Duration::from_secs(1);

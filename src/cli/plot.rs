@@ -13,7 +13,7 @@ use crate::market::{Dataset, Stream, Time, count};
 use crate::replay::book_at;
 use crate::replay::plot::{Depth, Heatmap, ImageType};
 
-const USUAL_LENGTH: Duration = Duration::from_secs(86_400);
+const USUAL_LENGTH: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Chart {

@@ -16,7 +16,7 @@ use crate::feed::{Batch, Previous, Writer};
 use crate::market::{Time, Uptime};
 
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(5);
-const CHORES_EVERY: Duration = Duration::from_secs(600);
+const CHORES_EVERY: Duration = Duration::from_mins(10);
 
 pub struct ArchiveThread {
     directory: Directory,

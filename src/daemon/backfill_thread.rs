@@ -15,10 +15,10 @@ use crate::config::Config;
 use crate::market::Uptime;
 
 /// The stream gets its executions in first, since only those have a latency.
-const BEHIND_LIVE: Duration = Duration::from_secs(60);
+const BEHIND_LIVE: Duration = Duration::from_mins(1);
 /// A long backfill pauses this often for the other sources. Coverage remembers its place.
-const TURN: Duration = Duration::from_secs(60);
-const RETRY_AFTER: Duration = Duration::from_secs(60);
+const TURN: Duration = Duration::from_mins(1);
+const RETRY_AFTER: Duration = Duration::from_mins(1);
 
 pub struct BackfillThread {
     pub config: Config,

@@ -15,8 +15,8 @@ use crate::market::{Time, Uptime};
 const WAKE_EVERY: Duration = Duration::from_secs(10);
 /// Lets the shipper send what has waited, so that it does not count as missing.
 const AFTER_A_RESTART: Duration = Duration::from_secs(4);
-const RETRY: Duration = Duration::from_secs(60);
-const SLOW_RETRY: Duration = Duration::from_secs(3600);
+const RETRY: Duration = Duration::from_mins(1);
+const SLOW_RETRY: Duration = Duration::from_hours(1);
 
 type Work = fn(&mut Checker, &mut dyn FnMut() -> Result<Time>) -> Result<()>;
 

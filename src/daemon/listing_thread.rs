@@ -15,7 +15,7 @@ use crate::backoff::Backoff;
 use crate::http::ServerTime;
 use crate::market::Uptime;
 
-const RETRY_AFTER: Duration = Duration::from_secs(60);
+const RETRY_AFTER: Duration = Duration::from_mins(1);
 /// Long enough for the next reply to have another `Date`.
 const NEXT_DATE: Duration = Duration::from_millis(1100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);

@@ -16,8 +16,8 @@ use crate::influx::{COVERAGE_STEP, Driver, Role, Shipper};
 use crate::market::{Stream, Time, Uptime};
 
 /// Finds what imports, backfill and `check` have changed in the past.
-const COMPARE_ALL_EVERY: Duration = Duration::from_secs(300);
-const SAVE_ALL_EVERY: Duration = Duration::from_secs(3600);
+const COMPARE_ALL_EVERY: Duration = Duration::from_mins(5);
+const SAVE_ALL_EVERY: Duration = Duration::from_hours(1);
 const ESTIMATE_EVERY: Duration = Duration::from_secs(2);
 
 pub struct ShipperThread {

@@ -8,7 +8,8 @@ impl Trouble {
     pub fn begin(&mut self, cause: String) -> Option<&str> {
         let start = |text: &str| text.chars().take(40).collect::<String>();
         let is_news = self.0.as_deref().is_none_or(|old| start(old) != start(&cause));
-        Some(&**self.0.insert(cause)).filter(|_| is_news)
+        let cause = self.0.insert(cause);
+        is_news.then_some(cause)
     }
 
     /// Returns whether there was one.

@@ -13,7 +13,7 @@ use crate::market::{Offset, Reason, Stream, Time};
 use crate::splice::{REACH, Step};
 
 /// A quiet stream's records are merged after this long, however small they are.
-const MERGE_AFTER: Duration = Duration::from_secs(300);
+const MERGE_AFTER: Duration = Duration::from_mins(5);
 /// A clock that proves to have been further off has filed its messages under other books' times.
 const TOLERABLE_ERROR: Duration = Duration::from_secs(30);
 

@@ -8,7 +8,7 @@ use crate::archive::heartbeat::LinkHealth;
 use crate::market::Uptime;
 use crate::splice::LONGEST_BEAT;
 
-const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
+const COMPLAIN_EVERY: Duration = Duration::from_mins(1);
 
 pub struct LinkStates {
     links: Vec<LinkState>,

@@ -10,7 +10,7 @@ use crate::market::{Uptime, brief_duration};
 
 /// How long after the announcement other links may go on, outside the usual hour and within it.
 const GRACE: Duration = Duration::from_secs(2);
-const SCHEDULED_GRACE: Duration = Duration::from_secs(60);
+const SCHEDULED_GRACE: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Maintenance {

@@ -7,8 +7,8 @@ use crate::backoff::Backoff;
 const FIRST: Duration = Duration::from_millis(250);
 /// While nothing is being recorded: short enough to be back within 10 s of the exchange.
 const LONGEST_ALONE: Duration = Duration::from_secs(7);
-const LONGEST_AS_STANDBY: Duration = Duration::from_secs(300);
-const AFTER_A_BAN: Duration = Duration::from_secs(60);
+const LONGEST_AS_STANDBY: Duration = Duration::from_mins(5);
+const AFTER_A_BAN: Duration = Duration::from_mins(1);
 /// A connection that delivered for this long was a good one.
 const PROVEN_AFTER: Duration = Duration::from_secs(5);
 

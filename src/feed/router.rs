@@ -24,7 +24,7 @@ const QUEUE_BYTES: usize = 32 << 20;
 /// With this much waiting, the archive gets it without waiting for the second to end.
 const EARLY_BATCH_BYTES: usize = 1 << 20;
 /// Trading stops a few minutes before the close that announces maintenance.
-const MAINTENANCE_NOTICE: Duration = Duration::from_secs(300);
+const MAINTENANCE_NOTICE: Duration = Duration::from_mins(5);
 
 pub struct Feed {
     products: Vec<ProductFeed>,

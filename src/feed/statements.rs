@@ -18,9 +18,9 @@ const SECOND: Duration = Duration::from_secs(1);
 const DRIFT: u32 = 10_000;
 const WITNESSES: usize = 3;
 const RECENT: usize = 16;
-const REPLIES_COUNT_FOR: Duration = Duration::from_secs(600);
+const REPLIES_COUNT_FOR: Duration = Duration::from_mins(10);
 /// Fresh replies overrule what was stated repeatedly only once it has not been for this long.
-const OVERRULED_AFTER: Duration = Duration::from_secs(60);
+const OVERRULED_AFTER: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Debug)]
 struct Statement {

@@ -13,7 +13,7 @@ use crate::splice::Evidence;
 const SILENCE: Duration = Duration::from_secs(15);
 const SIBLING_PATIENCE: Duration = Duration::from_secs(30);
 const DIFFS_A_TICKER: u32 = 50;
-const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+const LONGEST_PAUSE: Duration = Duration::from_mins(2);
 /// A silence of all channels that may be a lapse of the connection.
 const SUSPECT_SILENCE: Duration = Duration::from_secs(1);
 

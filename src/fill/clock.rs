@@ -14,9 +14,9 @@ use crate::market::{Offset, Span, Stream, TICK, Time, overlap, widen};
 use crate::splice::{Mark, Measurement, Timing, measure};
 
 /// How far off another recorder's clock can be, and still be measured.
-const FARTHEST: Duration = Duration::from_secs(600);
+const FARTHEST: Duration = Duration::from_mins(10);
 /// This much of a segment is compared at a time.
-const PROBE: Duration = Duration::from_secs(120);
+const PROBE: Duration = Duration::from_mins(2);
 const PROBES_OVERLAP: Duration = Duration::from_secs(20);
 /// The last offset that was measured is tried first, this far to either side.
 const NEARBY: Duration = Duration::from_secs(40);

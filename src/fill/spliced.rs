@@ -17,7 +17,7 @@ use crate::market::{Gap, Offset, Reason, Span, Stream, Time, overlap, widen};
 use crate::splice::{Mark, Provenance, REACH, RecordingId, Splicer, Timing};
 
 /// This much is read and compared at a time.
-const STRETCH: Duration = Duration::from_secs(120);
+const STRETCH: Duration = Duration::from_mins(2);
 /// Our messages are needed this far around those that are compared.
 const MARGIN: Duration = REACH.saturating_mul(2);
 /// A stretch of a crash day, and the time for which messages wait.

@@ -12,7 +12,7 @@ use crate::market::{Dataset, Kind, Reason, Span, Stamper, Stream, Time};
 use crate::splice::{Evidence, Finding, LONGEST_BEAT, Origin, Way};
 
 /// A board with a single snapshot is broken by a silence of this length.
-const LONGEST_LULL: Duration = Duration::from_secs(600);
+const LONGEST_LULL: Duration = Duration::from_mins(10);
 /// A snapshot after a silence of this length is that of a new connection.
 const RECONNECTED_AFTER: Duration = Duration::from_secs(30);
 

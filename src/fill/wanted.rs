@@ -11,7 +11,7 @@ use crate::archive::{Segment, SegmentId, State};
 use crate::market::{Offset, Span, Stream, Time, hull, overlap};
 
 /// Spans that lie closer together are read as one.
-const JOINED: Duration = Duration::from_secs(120);
+const JOINED: Duration = Duration::from_mins(2);
 
 /// A segment of the other archive, and what takes its times to ours.
 pub struct Shifted {

@@ -10,8 +10,8 @@ use crate::market::{Dataset, Gap, Reason, Span, Stream, Time};
 use crate::splice::Way;
 
 /// A stream that is being recorded or swept may be this far behind without a fault.
-const BOARD_TAIL: Duration = Duration::from_secs(60);
-const EXECUTIONS_TAIL: Duration = Duration::from_secs(180);
+const BOARD_TAIL: Duration = Duration::from_mins(1);
+const EXECUTIONS_TAIL: Duration = Duration::from_mins(3);
 
 /// A span of which either end may be left to whatever is usual.
 #[derive(Clone, Copy, Debug, Default)]

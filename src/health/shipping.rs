@@ -10,7 +10,7 @@ use crate::archive::{Archive, Surplus};
 use crate::config;
 use crate::market::{Span, Stream, Time, brief_duration, count, hull};
 
-const LONGEST_LAG: Duration = Duration::from_secs(300);
+const LONGEST_LAG: Duration = Duration::from_mins(5);
 
 /// From the first to the last time of which InfluxDB has refused points for one cause.
 #[derive(Debug, Serialize)]

@@ -15,7 +15,7 @@ use crate::market::{Dataset, EXECUTIONS_KEPT, Reason, Stream, Time, brief_durati
 const STALE_HEARTBEAT: Duration = Duration::from_secs(20);
 const SILENT_PRODUCT_MS: u64 = 20_000;
 const DISK_WARNING_DAYS: f64 = 14.0;
-const EXPIRY_WARNING: Duration = Duration::from_secs(3 * 86_400);
+const EXPIRY_WARNING: Duration = Duration::from_hours(3 * 24);
 /// By then a run has filled in what the one before it left without times.
 const UNTIMED_PATIENCE_SECS: u64 = 120;
 

@@ -21,7 +21,7 @@ use crate::market::{Time, Uptime};
 
 const USER_AGENT: &str = concat!("boardd/", env!("CARGO_PKG_VERSION"));
 const BUFFER_BYTES: usize = 32 << 10;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
 /// The system's certificates, or those in `SSL_CERT_FILE`.
 static ROOTS: LazyLock<Vec<CertificateDer<'static>>> =

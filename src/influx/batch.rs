@@ -8,7 +8,7 @@ use crate::market::{Span, Stream, hull, widen};
 /// About the 5,000 lines that InfluxData advises.
 pub const USUAL_BYTES: usize = 512 << 10;
 /// Lines that are further apart get parts of their own, so that a refusal names little time.
-const NEAR: Duration = Duration::from_secs(60);
+const NEAR: Duration = Duration::from_mins(1);
 
 /// How lines came into a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

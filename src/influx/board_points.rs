@@ -1,5 +1,6 @@
 //! A board message's points: one for each level, a `quote` and a `depth`.
 
+use std::fmt::NumBuffer;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -63,11 +64,11 @@ fn write_levels(series: &[&str], levels: &[Level], stamp: Time, out: &mut Vec<u8
     }
     let series = series.concat();
     for (round, levels) in levels.chunks(UNIQ_VALUES).enumerate() {
-        let mut digits = itoa::Buffer::new();
-        let time = digits.format((stamp + Duration::from_nanos(round as u64)).0);
+        let mut digits = NumBuffer::new();
+        let time = (stamp + Duration::from_nanos(round as u64)).0.format_into(&mut digits);
         for (uniq, level) in levels.iter().enumerate() {
             out.extend_from_slice(series.as_bytes());
-            out.extend_from_slice(itoa::Buffer::new().format(uniq as u16).as_bytes());
+            out.extend_from_slice((uniq as u16).format_into(&mut NumBuffer::new()).as_bytes());
             out.extend_from_slice(b" price=");
             level.price.write(out);
             out.extend_from_slice(b",size=");

@@ -18,7 +18,7 @@ use crate::config;
 use crate::market::{Time, Uptime, count};
 
 /// By then an hour's late messages and executions are shipped.
-const SETTLES_AFTER: Duration = Duration::from_secs(300);
+const SETTLES_AFTER: Duration = Duration::from_mins(5);
 /// What is later may be on its way.
 const SHIPPED_AFTER: Duration = Duration::from_secs(3);
 /// Each second of checking is paid for by this many of rest.
@@ -26,7 +26,7 @@ const REST_FACTOR: u32 = 10_000;
 /// How long it goes back after a restart without finding anything missing.
 const RECHECK_FOR: Duration = Duration::from_secs(5);
 /// Even a small archive has an old hour compared no more often.
-const SHORTEST_REST: Duration = Duration::from_secs(600);
+const SHORTEST_REST: Duration = Duration::from_mins(10);
 
 pub struct Checker {
     directory: Directory,

@@ -12,7 +12,7 @@ use crate::http::{self, Reply, Secret, encode};
 
 /// A Pi's InfluxDB can take this long during a compaction.
 const TIMEOUT: Duration = Duration::from_secs(20);
-const LONG_TIMEOUT: Duration = Duration::from_secs(300);
+const LONG_TIMEOUT: Duration = Duration::from_mins(5);
 pub const SLOW_RETRY: Duration = Duration::from_secs(30);
 
 pub struct Client {

@@ -16,8 +16,8 @@ pub const STEP: Duration = Duration::from_secs(10);
 /// By then a change of links has been decided.
 const SETTLES_AFTER: Duration = Duration::from_secs(10);
 /// By then backfill has swept.
-const EXECUTIONS_SETTLE_AFTER: Duration = Duration::from_secs(180);
-const HOUR: Duration = Duration::from_secs(3600);
+const EXECUTIONS_SETTLE_AFTER: Duration = Duration::from_mins(3);
+const HOUR: Duration = Duration::from_hours(1);
 
 /// `None` is covered.
 type Shipped = RangeMap<Time, Option<Reason>>;

@@ -15,7 +15,7 @@ use crate::market::{Dataset, Span, Stream, Time, hull, widen};
 /// The two times of an execution are far closer than this.
 const TIME_DIFFERENCE: Duration = Duration::from_secs(2);
 /// Bounds each answer, and keeps within what InfluxDB 3 will search.
-const WINDOW: Duration = Duration::from_secs(3600);
+const WINDOW: Duration = Duration::from_hours(1);
 
 /// The times under which InfluxDB has each id.
 pub type Stored = HashMap<i64, HashSet<Time>>;

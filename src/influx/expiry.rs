@@ -15,7 +15,7 @@ use crate::archive::{Archive, OldLevels, Segment};
 use crate::market::{Dataset, Span, Stream, Time, overlap, widen};
 
 /// Each deletion makes InfluxDB write the shard again.
-pub const AT_ONCE: Duration = Duration::from_secs(24 * 3600);
+pub const AT_ONCE: Duration = Duration::from_hours(24);
 
 /// One board's expiry.
 struct Expiry<'a> {
@@ -147,7 +147,7 @@ impl Expiry<'_> {
         };
         let seconds = || comparison.measurements[0].steps.values();
         let found = seconds().map(|counts| counts.found).sum();
-        Ok(Some(found).filter(|_| found > 0 && seconds().all(|counts| counts.surplus() == 0)))
+        Ok((found > 0 && seconds().all(|counts| counts.surplus() == 0)).then_some(found))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Line protocol. Text from outside stays text: it can end neither a value nor a line.
 
+use std::fmt::NumBuffer;
 use std::ops::Range;
 
 use crate::market::{Decimal, Time};
@@ -58,7 +59,7 @@ impl<'a> Line<'a> {
 
     pub fn integer(&mut self, key: &str, value: i64) {
         self.key(key);
-        self.out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+        self.out.extend_from_slice(value.format_into(&mut NumBuffer::new()).as_bytes());
         self.out.push(b'i');
     }
 
@@ -87,7 +88,7 @@ impl<'a> Line<'a> {
             return self.out.truncate(self.start);
         }
         self.out.push(b' ');
-        self.out.extend_from_slice(itoa::Buffer::new().format(time.0).as_bytes());
+        self.out.extend_from_slice(time.0.format_into(&mut NumBuffer::new()).as_bytes());
         self.out.push(b'\n');
     }
 }
@@ -104,7 +105,7 @@ fn stored_byte(byte: u8) -> u8 {
 
 /// A field's name or a tag's value, as InfluxDB has it.
 pub fn stored_name(name: &str) -> String {
-    String::from_utf8_lossy(&Vec::from_iter(name.bytes().map(stored_byte))).into()
+    String::from_utf8_lossy_owned(name.bytes().map(stored_byte).collect())
 }
 
 /// Each line, with its line break.

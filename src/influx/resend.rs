@@ -19,14 +19,14 @@ use crate::config;
 use crate::market::{Dataset, Span, Stream, Time, overlap, round_out, widen};
 
 /// How long old levels stay that were brought back.
-const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
+const KEPT_FOR: Duration = Duration::from_hours(24);
 /// A stream's refused points are tried again once it has had no refusal for this long.
 const REST: Duration = Duration::from_secs(30);
 /// What is owed is noted in whole ones, so that a lasting trouble seldom writes to the archive.
-const MINUTE: Duration = Duration::from_secs(60);
+const MINUTE: Duration = Duration::from_mins(1);
 const SECOND: Duration = Duration::from_secs(1);
 /// Keeps live points from waiting long for the answer.
-const ASKED_AT_ONCE: Duration = Duration::from_secs(600);
+const ASKED_AT_ONCE: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub struct Resend {

@@ -18,7 +18,7 @@ use crate::config;
 use crate::market::{Span, Stream, Time};
 
 /// No version has a shorter one.
-const SHORTEST_RETENTION: Duration = Duration::from_secs(3600);
+const SHORTEST_RETENTION: Duration = Duration::from_hours(1);
 /// A measurement that refuses prices may have been dropped since.
 const ASK_FOR_PRICES_AFTER: Duration = Duration::from_secs(30);
 
@@ -125,7 +125,7 @@ impl Sender {
         self.database = Database::ask(&mut self.client)?;
         // A point can have aged on its way.
         let too_old_before = match self.database.stated {
-            Some(_) => self.database.oldest(now + Duration::from_secs(60)),
+            Some(_) => self.database.oldest(now + Duration::from_mins(1)),
             None => now - SHORTEST_RETENTION,
         };
         if times[0] >= too_old_before {

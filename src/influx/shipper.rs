@@ -26,7 +26,7 @@ const RETRY: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_s
 /// A catching up that is cut short sends this many points again at most.
 const SAVE_EVERY_POINTS: u64 = 200_000;
 /// The version and the retention are asked for this often, and after each failure.
-const GREET_EVERY: Duration = Duration::from_secs(3600);
+const GREET_EVERY: Duration = Duration::from_hours(1);
 /// Version 3 takes 10 MB, and answers once a second however little it is sent.
 const LARGEST_BATCH_BYTES: usize = 8 << 20;
 /// A batch that takes longer has missed version 3's next flush, and keeps live points waiting.

@@ -19,8 +19,8 @@ use super::{line, points};
 use crate::archive::{Archive, OldLevels, Owed, Rows, Surplus};
 use crate::market::{Dataset, Span, Stream, Time, hull, overlap, round_out, widen};
 
-pub const HOUR: Duration = Duration::from_secs(3600);
-const MINUTE: Duration = Duration::from_secs(60);
+pub const HOUR: Duration = Duration::from_hours(1);
+const MINUTE: Duration = Duration::from_mins(1);
 
 pub struct Verifier {
     span: Span,

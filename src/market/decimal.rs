@@ -1,6 +1,6 @@
 //! Prices and sizes as exact fixed-point numbers.
 
-use std::fmt;
+use std::fmt::{self, NumBuffer};
 use std::str::FromStr;
 
 /// A number that is not negative, counted in units of 0.00000001.
@@ -65,7 +65,7 @@ impl Decimal {
         if whole < 10 {
             out.push(b'0' + whole as u8);
         } else {
-            out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
+            out.extend_from_slice(whole.format_into(&mut NumBuffer::new()).as_bytes());
         }
         if fraction != 0 {
             let digits = eight_digits(fraction);

@@ -9,9 +9,9 @@ use super::decimal::Decimal;
 use super::time::Time;
 
 /// How long the exchange can be asked for an execution.
-pub const EXECUTIONS_KEPT: Duration = Duration::from_secs(31 * 86_400);
+pub const EXECUTIONS_KEPT: Duration = Duration::from_hours(31 * 24);
 /// An execution is received within this time of its own.
-pub const EXECUTION_LATENCY: Duration = Duration::from_secs(60);
+pub const EXECUTION_LATENCY: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 pub enum Taker {

@@ -227,7 +227,7 @@ fn a_segment_mends_a_lapse_in_covered_time() {
 #[test]
 fn a_clock_is_measured_by_the_messages_that_are_shared() {
     let measured = |theirs: &Run| {
-        measure(&marks(&market()), &marks(theirs), Offset::ZERO, Duration::from_secs(600))
+        measure(&marks(&market()), &marks(theirs), Offset::ZERO, Duration::from_mins(10))
     };
     for skew in [0, -10_000, 240_000] {
         let offset = Offset::from_millis(-skew);

@@ -73,7 +73,7 @@ fn flipped_bytes_never_give_a_wrong_book() {
             "{output:?}"
         );
         refusals += usize::from(!output.status.success());
-        assert!(matches!(recorder.output(&["check"]).status.code(), Some(0 | 1)));
+        std::assert_matches!(recorder.output(&["check"]).status.code(), Some(0 | 1));
     }
     // Many flips hit what that book does not need, and then it must be given.
     assert!((20..120).contains(&refusals), "{refusals} of 200 runs refused");

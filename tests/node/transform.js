@@ -2,20 +2,15 @@
 // InfluxDB's replies to its queries; the resulting frames are printed as columns by name.
 import { createRequire } from "node:module";
 import { json } from "node:stream/consumers";
-import { buildSync } from "esbuild";
 import { JSDOM } from "jsdom";
 
 const { window } = new JSDOM("", { url: "http://127.0.0.1/" });
 Object.assign(globalThis, { window, document: window.document });
-globalThis.navigator ??= window.navigator;
 
-// The package mixes both kinds of module, which Debian's Node 18 can load only as a bundle.
-const contents = 'export * as grafana from "@grafana/data"; export { lastValueFrom } from "rxjs";';
-const stdin = { contents, resolveDir: new URL(".", import.meta.url).pathname };
-const [bundle] = buildSync({ stdin, bundle: true, platform: "node", write: false }).outputFiles;
-const loaded = { exports: {} };
-new Function("module", "require", bundle.text)(loaded, createRequire(import.meta.url));
-const { grafana, lastValueFrom } = loaded.exports;
+// It needs the window as it loads, and its ES build imports a name that moment-timezone lacks.
+const require = createRequire(import.meta.url);
+const grafana = require("@grafana/data");
+const { lastValueFrom } = require("rxjs");
 
 const transformers = new Set(Object.values(grafana.standardTransformers));
 grafana.standardTransformersRegistry.setInit(() =>

@@ -20,10 +20,10 @@ use crate::archive::{Archive, Foreign};
 use crate::market::{Dataset, Stream, Time, Uptime};
 
 const RENEW_EVERY: Duration = Duration::from_secs(10);
-const ASK_AGAIN_AFTER: Duration = Duration::from_secs(3600);
+const ASK_AGAIN_AFTER: Duration = Duration::from_hours(1);
 const LONGEST_WAIT_FOR_RIVALS: Duration = Duration::from_millis(500);
 /// Within what InfluxDB 3 will search.
-const SEARCHED_ON_VERSION_3: Duration = Duration::from_secs(48 * 3600);
+const SEARCHED_ON_VERSION_3: Duration = Duration::from_hours(48);
 
 pub struct Claims {
     own: Claimant,

@@ -1,5 +1,6 @@
 //! Spells rows as CSV or Parquet, or as the lines of a capture.
 
+use std::fmt::NumBuffer;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
@@ -80,7 +81,7 @@ impl Cell<'_> {
             }
             Self::Text(text) | Self::Figure(text) => record.push_field(text.as_bytes()),
             Self::Integer(number) => {
-                record.push_field(itoa::Buffer::new().format(number).as_bytes())
+                record.push_field(number.format_into(&mut NumBuffer::new()).as_bytes())
             }
             Self::Flag(flag) => record.push_field(if flag { b"true" } else { b"false" }),
             Self::Decimal(number) => {
