@@ -20,6 +20,8 @@ pub enum Mode {
     Intercepting(u16, &'static str),
     /// Refuses a write that has this measurement, and stores nothing of it.
     RefusingMeasurement(&'static str),
+    /// Takes writes, and answers each query with this status.
+    FailingQueries(u16),
     /// Stores a write, and hangs up before the answer.
     Mute,
     TooLarge {
@@ -32,6 +34,7 @@ pub struct State {
     pub mode: Mode,
     /// How many writes met a mode other than `Open`.
     pub troubled_writes: usize,
+    pub failed_queries: usize,
     /// The lines that were let through, but for claims, and those of them that are of the board.
     pub lines: usize,
     pub board_lines: usize,
@@ -98,6 +101,10 @@ fn answer(state: &Mutex<State>, influx_url: Option<&str>, request: &Request) -> 
                     .any(|line| line.starts_with(name.as_bytes())) =>
         {
             return Response::new(400, "partial write: max-series-per-database limit exceeded");
+        }
+        Mode::FailingQueries(status) if request.path == "/query" => {
+            state.lock().unwrap().failed_queries += 1;
+            return Response::new(status, "no");
         }
         Mode::TooLarge { over_bytes } if request.body.len() > over_bytes => {
             return Response::new(413, "");

@@ -209,8 +209,9 @@ impl Shipper {
         } else if !has_more {
             self.batch.full_bytes = USUAL_BYTES;
         }
+        // What was held back is now owed, and the next batch asks InfluxDB about it.
         let has_more =
-            has_more || !self.batch.held_back.is_empty() && self.claims.remarks().next().is_none();
+            has_more || !(self.batch.held_back.is_empty() || self.claims.is_standing_by());
         self.batch.clear();
         if self.points_sent() >= self.saved_at_points + SAVE_EVERY_POINTS {
             self.saved_at_points = self.points_sent();

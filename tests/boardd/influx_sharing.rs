@@ -101,6 +101,10 @@ fn a_new_archive_that_backfills_stores_no_execution_twice() {
     assert_eq!(second.ok(&["ship", "--verify"]).lines().count(), 1);
 }
 
+fn stands_by(recorder: &Recorder) -> bool {
+    recorder.status()["warnings"].to_string().contains("another recorder, on")
+}
+
 #[test]
 fn of_two_recorders_one_ships_the_board_and_the_other_takes_over() {
     let (exchange, influx) = (Exchange::default(), Influx::default());
@@ -112,9 +116,6 @@ fn of_two_recorders_one_ships_the_board_and_the_other_takes_over() {
     exchange.wait_for_subscribers(2, CHANNELS);
     let frames = market(Profile::DEEP, 222, 60);
     exchange.play(between(&frames, 0, 20), 10.0);
-    let stands_by = |recorder: &Recorder| {
-        recorder.status()["warnings"].to_string().contains("another recorder, on")
-    };
     wait_for("one to stand by", || recorders.iter().any(stands_by));
     assert_holds(&influx, &between(&frames, 0, 20));
     let standby = recorders.iter().position(stands_by).unwrap();
@@ -126,6 +127,26 @@ fn of_two_recorders_one_ships_the_board_and_the_other_takes_over() {
     wait_for("the warning to go", || !stands_by(&recorders[standby]));
     assert_eq!(recorders[standby].ok(&["ship", "--verify"]).lines().count(), 1);
     assert_holds(&influx, &frames);
+}
+
+#[test]
+fn a_recorder_that_stands_by_goes_on_doing_so_while_its_queries_fail() {
+    let (rig, frames) = (Rig::start(&[JsonRpc], &[FX]), market(Profile::DEEP, 224, 40));
+    rig.exchange.play(between(&frames, 0, 10), 100.0);
+    rig.assert_holds(&between(&frames, 0, 10));
+    let gateway = Gateway::start(Some(rig.influx.url()), None);
+    let settings = rig.exchange.settings(&[JsonRpc]).replace("/0/", "/1/");
+    let second = recorder().recording(settings, &[FX]).shipping(gateway.url());
+    let process = second.start();
+    rig.exchange.wait_for_subscribers(2, CHANNELS);
+    rig.exchange.play(between(&frames, 10, 20), 10.0);
+    wait_for("it to stand by", || stands_by(&second));
+    gateway.state().mode = Mode::FailingQueries(400);
+    rig.exchange.play(between(&frames, 20, 99), 1.3);
+    assert!(gateway.state().failed_queries > 0 && stands_by(&second));
+    process.stop();
+    assert_eq!(gateway.state().board_lines, 0);
+    rig.assert_holds(&frames);
 }
 
 #[test]

@@ -107,9 +107,9 @@ impl Claims {
     fn settle(&mut self, client: &mut Client, archive: &Archive, now: Time) -> Result<bool> {
         let (started, products) = (Uptime::now(), Vec::from_iter(self.standings.keys().cloned()));
         let Some(shown) = self.read(client, now)? else {
-            // Nothing says that another is shipping. Our claims still make a reader stand by.
+            // Where nothing has said that another is shipping, we do, and a reader will stand by.
             for product in &products {
-                if !matches!(self.standings[product], Standing::Ours(_)) {
+                if self.standings[product] == Standing::Unknown {
                     self.take_over(archive, product, &[], now)?;
                 }
             }
@@ -218,10 +218,14 @@ impl Claims {
             (false, false) => Time(0),
         };
         let shown = if_answered(Shown::read(client, &(start..now + 2 * SILENT_AFTER)))?;
-        if shown.is_none() {
+        if shown.is_none() && !self.is_standing_by() {
             self.unanswered = now;
         }
         Ok(shown)
+    }
+
+    pub fn is_standing_by(&self) -> bool {
+        self.standings.values().any(|standing| matches!(standing, Standing::Theirs(..)))
     }
 
     fn our_products(&self) -> Vec<String> {
