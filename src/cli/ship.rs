@@ -1,7 +1,6 @@
 //! `boardd ship`
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -10,11 +9,11 @@ use super::shipping::{refuse_if_owed, send, send_pending};
 use super::terminal::{progress_bar, say};
 use super::times::Range;
 use crate::archive::Archive;
-use crate::influx::{Client, Finding, Role, Unanswered, Verifier, ask_to_resend, expire_levels};
+use crate::influx::{
+    Client, Finding, Role, SHIPPED_AFTER, Unanswered, Verifier, ask_to_resend, expire_levels,
+};
 use crate::market::{Span, Time, count};
 
-/// While boardd records, what is later may be on its way.
-const SHIPPED_AFTER: Duration = Duration::from_secs(3);
 const HOURS_LISTED: usize = 20;
 
 #[derive(clap::Args)]

@@ -9,12 +9,12 @@ use log::{info, warn};
 
 use super::shared::SharedState;
 use super::trouble::Trouble;
-use crate::influx::{Checker, Unanswered};
+use crate::influx::{Checker, SHIPPED_AFTER, Unanswered};
 use crate::market::{Time, Uptime};
 
 const WAKE_EVERY: Duration = Duration::from_secs(10);
-/// Lets the shipper send what has waited, so that it does not count as missing.
-const AFTER_A_RESTART: Duration = Duration::from_secs(4);
+/// A check leaves out the last seconds, and must reach up to the restart.
+const AFTER_A_RESTART: Duration = SHIPPED_AFTER.saturating_add(Duration::from_secs(1));
 const RETRY: Duration = Duration::from_mins(1);
 const SLOW_RETRY: Duration = Duration::from_hours(1);
 
@@ -49,7 +49,6 @@ pub fn run(mut checker: Checker, shared: &Arc<SharedState>, suspicions: &Receive
         match suspicions.recv_timeout(WAKE_EVERY) {
             Ok(()) => {
                 std::thread::sleep(AFTER_A_RESTART);
-                suspicions.try_recv().ok();
                 checker.suspect();
                 jobs.iter_mut().for_each(|job| job.not_before = Uptime::BOOT);
             }

@@ -1,7 +1,8 @@
 //! When the daemon compares what with InfluxDB, and expires levels.
 //!
 //! Each finished hour is compared. Older ones, and the latest after a restart of InfluxDB, each get
-//! a fixed share of the time, so that checking costs little however large the archive is.
+//! a fixed share of the time, so that checking costs little however large the archive is. A loss
+//! is followed back without rest, to the hour in which it began.
 
 use std::time::Duration;
 
@@ -9,22 +10,21 @@ use anyhow::Result;
 use log::{info, warn};
 use serde::{Deserialize, Serialize};
 
+use super::check_budget::CheckBudget;
 use super::client::Client;
 use super::expiry::{self, expire_levels};
 use super::selection::levels_from;
-use super::verifier::{Finding, HOUR, Verifier};
+use super::verifier::{Finding, HOUR, SHIPPED_AFTER, Verifier};
 use crate::archive::{Archive, Directory};
 use crate::config;
-use crate::market::{Time, Uptime, count};
+use crate::market::{Span, Time, Uptime, count};
 
 /// By then an hour's late messages and executions are shipped.
 const SETTLES_AFTER: Duration = Duration::from_mins(5);
-/// What is later may be on its way.
-const SHIPPED_AFTER: Duration = Duration::from_secs(3);
-/// Each second of checking is paid for by this many of rest.
-const REST_FACTOR: u32 = 10_000;
 /// How long it goes back after a restart without finding anything missing.
 const RECHECK_FOR: Duration = Duration::from_secs(5);
+/// Past this a recheck waits. Behind a proxy that closes each connection, each write looks like a restart.
+const LARGEST_DEBT: Duration = Duration::from_secs(10);
 /// Even a small archive has an old hour compared no more often.
 const SHORTEST_REST: Duration = Duration::from_mins(10);
 
@@ -34,8 +34,7 @@ pub struct Checker {
     /// With the time that it may still spend.
     recheck: Option<(Verifier, Duration)>,
     is_suspicious: bool,
-    /// When the rest for all rechecks so far is over.
-    recheck_rested: Time,
+    recheck_budget: CheckBudget,
     sweep_rested: Option<Time>,
     /// The last hour that has been compared, as the archive has it too.
     finished: Time,
@@ -49,6 +48,14 @@ struct Progress {
     swept_back_to: Option<Time>,
 }
 
+/// What one round of checking works with. Nothing stays open between two, to save memory.
+struct Round<'a> {
+    archive: Archive,
+    client: Client,
+    began: Time,
+    now: &'a mut dyn FnMut() -> Result<Time>,
+}
+
 impl Checker {
     pub fn new(directory: &Directory, config: &config::Influx) -> Self {
         Self {
@@ -56,7 +63,7 @@ impl Checker {
             config: config.clone(),
             recheck: None,
             is_suspicious: false,
-            recheck_rested: Time::MIN,
+            recheck_budget: CheckBudget::default(),
             sweep_rested: None,
             finished: Time::MIN,
             expired: Time::MIN,
@@ -68,85 +75,81 @@ impl Checker {
         self.is_suspicious = true;
     }
 
-    /// Nothing stays open between two jobs, to save memory.
-    fn connect(&self) -> Result<(Archive, Client)> {
+    fn begin<'a>(&self, now: &'a mut dyn FnMut() -> Result<Time>) -> Result<Round<'a>> {
         let (archive, mut client) =
             (Archive::open(&self.directory)?, Client::patient(&self.config));
         archive.skip_flushes()?;
-        client.ping().map(|()| (archive, client))
+        client.ping()?;
+        Ok(Round { archive, client, began: now()?, now })
     }
 
     /// Does the comparing that is due. `now` is asked between hours, and its error ends the work.
     pub fn verify(&mut self, now: &mut dyn FnMut() -> Result<Time>) -> Result<()> {
-        let (began, note) = (now()?, format!("checked {}", self.config.destination()));
+        let began = now()?;
         let finished = (began - SETTLES_AFTER).floor(HOUR);
+        let debt = self.recheck_budget.debt(began);
+        let must_recheck = self.is_suspicious && debt < LARGEST_DEBT;
         let must_sweep = *self.sweep_rested.get_or_insert(began + SHORTEST_REST) <= began;
-        if !(self.is_suspicious
-            || self.recheck.is_some()
-            || must_sweep
-            || self.finished != finished)
-        {
+        if !(must_recheck || must_sweep || self.recheck.is_some() || self.finished != finished) {
             return Ok(());
         }
-        let (archive, mut client) = self.connect()?;
-        self.recheck(&archive, &mut client, now)?;
-        let mut progress: Progress = archive.note(&note)?.unwrap_or_default();
+        let (round, note) =
+            (&mut self.begin(now)?, format!("checked {}", self.config.destination()));
+        let mut progress: Progress = round.archive.note(&note)?.unwrap_or_default();
         let start = progress.finished_until.unwrap_or(finished - HOUR).max(finished - 24 * HOUR);
-        let mut verifier = Verifier::new(&archive, &mut client, &(start..finished), began)?;
-        while let Some(finding) = verifier.verify_next(&archive, &mut client, now()?)? {
-            report(&finding);
+        if must_recheck {
+            let verifier = round.verifier(&(Time::MIN..began - SHIPPED_AFTER))?;
+            self.recheck = Some((verifier, RECHECK_FOR.saturating_sub(debt)));
+            self.is_suspicious = false;
+        }
+        let mut verifier = round.verifier(&(start..finished))?;
+        while verifier.next_hour().is_some() {
+            if round.finds_a_loss(&mut verifier)? && self.recheck.is_none() {
+                self.recheck = Some((round.verifier(&(Time::MIN..start))?, RECHECK_FOR));
+            }
         }
         (progress.finished_until, self.finished) = (Some(finished), finished);
+        self.recheck(round)?;
         if must_sweep {
-            let started = Uptime::now();
-            let end = progress.swept_back_to.unwrap_or(finished);
-            let mut verifier = Verifier::new(&archive, &mut client, &(Time::MIN..end), began)?;
-            let hour = verifier.next_hour();
-            while hour.is_some() && verifier.next_hour() == hour {
-                verifier.verify_next(&archive, &mut client, now()?)?.inspect(report);
-            }
-            progress.swept_back_to = hour.map(|hour| hour.start);
-            self.sweep_rested =
-                Some(began + (started.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, 24 * HOUR));
+            progress.swept_back_to =
+                self.sweep(round, progress.swept_back_to.unwrap_or(finished))?;
         }
-        archive.write(|transaction| transaction.put_note(&note, &progress))
+        round.archive.write(|transaction| transaction.put_note(&note, &progress))
     }
 
-    /// Goes back from the present. Hours in which points are missing cost it nothing.
-    fn recheck(
-        &mut self,
-        archive: &Archive,
-        client: &mut Client,
-        now: &mut dyn FnMut() -> Result<Time>,
-    ) -> Result<()> {
-        let began = now()?;
-        if self.is_suspicious {
-            let allowance =
-                RECHECK_FOR.saturating_sub(self.recheck_rested.since(began) / REST_FACTOR);
-            let verifier =
-                Verifier::new(archive, client, &(Time::MIN..began - SHIPPED_AFTER), began)?;
-            (self.recheck, self.is_suspicious) = (Some((verifier, allowance)), false);
-        }
+    /// Goes back until its time is spent. Hours in which points are lost cost it nothing. Returns
+    /// the hour that would have come next.
+    fn recheck(&mut self, round: &mut Round) -> Result<Option<Span>> {
+        let mut next_hour = None;
         while let Some((verifier, allowance)) = &mut self.recheck {
             let started = Uptime::now();
-            let hour = verifier.next_hour();
-            let mut has_missing = false;
-            while hour.is_some() && verifier.next_hour() == hour {
-                let finding = verifier.verify_next(archive, client, now()?)?.inspect(report);
-                has_missing |= finding.is_some_and(|finding| finding.missing > 0);
-            }
-            if has_missing {
+            if round.finds_a_loss(verifier)? {
                 *allowance = RECHECK_FOR;
             } else {
                 *allowance = allowance.saturating_sub(started.elapsed());
-                self.recheck_rested =
-                    self.recheck_rested.max(began) + started.elapsed() * REST_FACTOR;
+                self.recheck_budget.spend(started.elapsed(), round.began);
             }
-            if hour.is_none() || allowance.is_zero() {
+            next_hour = verifier.next_hour();
+            if next_hour.is_none() || allowance.is_zero() {
                 self.recheck = None;
             }
         }
-        Ok(())
+        Ok(next_hour)
+    }
+
+    /// Compares the last hour before `end`. Returns where to go on, unless that is at the present.
+    fn sweep(&mut self, round: &mut Round, end: Time) -> Result<Option<Time>> {
+        let (started, mut verifier) = (Uptime::now(), round.verifier(&(Time::MIN..end))?);
+        let has_a_loss = round.finds_a_loss(&mut verifier)?;
+        let rest = CheckBudget::rest_after(started.elapsed());
+        self.sweep_rested = Some(round.began + rest.clamp(SHORTEST_REST, 24 * HOUR));
+        let next_hour = if has_a_loss {
+            self.recheck = Some((verifier, RECHECK_FOR));
+            self.recheck(round)?
+        } else {
+            verifier.next_hour()
+        };
+        Ok(next_hour.map(|hour| hour.end))
     }
 
     /// Expires the levels that are due: once a day, or more often where the retention is short.
@@ -157,7 +160,7 @@ impl Checker {
         let step = (retention.0 / 8).clamp(Duration::from_secs(10), expiry::AT_ONCE);
         let until = levels_from(&self.config, began).floor(step);
         if self.expired != until {
-            let (archive, mut client) = self.connect()?;
+            let Round { archive, mut client, now, .. } = self.begin(now)?;
             let levels =
                 expire_levels(&archive, &mut client, until, began, &mut |_| now().map(drop))?;
             if levels > 0 {
@@ -169,9 +172,28 @@ impl Checker {
     }
 }
 
+impl Round<'_> {
+    fn verifier(&mut self, span: &Span) -> Result<Verifier> {
+        Verifier::new(&self.archive, &mut self.client, span, self.began)
+    }
+
+    /// Compares the next hour of every stream.
+    fn finds_a_loss(&mut self, verifier: &mut Verifier) -> Result<bool> {
+        let (hour, mut has_a_loss) = (verifier.next_hour(), false);
+        while verifier.next_hour() == hour
+            && let Some(finding) =
+                verifier.verify_next(&self.archive, &mut self.client, (self.now)()?)?
+        {
+            report(&finding);
+            has_a_loss |= finding.is_a_loss();
+        }
+        Ok(has_a_loss)
+    }
+}
+
 fn report(finding: &Finding) {
     let (stream, from) = (&finding.stream, finding.span.start.local());
-    if finding.missing > 0 {
+    if finding.is_a_loss() {
         warn!(
             "InfluxDB lacks {} of {stream} in the hour from {from}: sending them again",
             count(finding.missing, "point")

@@ -3,6 +3,7 @@
 mod backlog;
 mod batch;
 mod board_points;
+mod check_budget;
 mod checker;
 mod claims;
 mod client;
@@ -35,4 +36,4 @@ pub use exposure::is_open_to_the_network;
 pub use query::Unanswered;
 pub use resend::ask_to_resend;
 pub use shipper::{Driver, Role, Shipper};
-pub use verifier::{Finding, Verifier};
+pub use verifier::{Finding, SHIPPED_AFTER, Verifier};

@@ -21,6 +21,8 @@ use crate::market::{Span, Stream, Time};
 const SHORTEST_RETENTION: Duration = Duration::from_hours(1);
 /// A measurement that refuses prices may have been dropped since.
 const ASK_FOR_PRICES_AFTER: Duration = Duration::from_secs(30);
+const TYPE_REMEDY: &str =
+    "name a new `database`, or drop that measurement if the archive has all of its history";
 
 pub struct Sender {
     pub client: Client,
@@ -154,10 +156,8 @@ impl Sender {
                 return Ok(());
             }
         }
-        let remedy = match answer.contains(" type") {
-            true => "drop that measurement, or name a new `database`",
-            false => "correct that in InfluxDB",
-        };
+        let remedy =
+            if answer.contains(" type") { TYPE_REMEDY } else { "correct that in InfluxDB" };
         // The count differs each time.
         let answer = answer.split(" dropped=").next().unwrap_or_default();
         self.refuse(batch, &format!("refuses points ({answer}): {remedy}"));
@@ -174,8 +174,9 @@ impl Sender {
         match retyped.filter(|retyped| !retyped.unfit.lines.is_empty()) {
             Some(retyped) => self.refuse(
                 &retyped.unfit,
-                "takes integer prices, and some have a fraction: with `price = \"float\"`, drop that \
-                 measurement or name a new `database`",
+                &format!(
+                    "takes integer prices, and some have a fraction: with `price = \"float\"`, {TYPE_REMEDY}"
+                ),
             ),
             None => self.note_relief(batch),
         }

@@ -21,6 +21,8 @@ use crate::market::{Dataset, Span, Stream, Time, hull, overlap, round_out, widen
 
 pub const HOUR: Duration = Duration::from_hours(1);
 const MINUTE: Duration = Duration::from_mins(1);
+/// While boardd records, what is later may be on its way.
+pub const SHIPPED_AFTER: Duration = Duration::from_secs(3);
 
 pub struct Verifier {
     span: Span,
@@ -37,8 +39,17 @@ pub struct Finding {
     pub missing: u64,
     /// Points that the archive does not have, or that are there twice.
     pub surplus: u64,
+    /// InfluxDB is known to have refused points of this hour.
+    was_refused: bool,
     /// What is to be sent again.
     due: RangeSet<Time>,
+}
+
+impl Finding {
+    /// Whether points are missing, and no refusal says why.
+    pub fn is_a_loss(&self) -> bool {
+        self.missing > 0 && !self.was_refused
+    }
 }
 
 impl Verifier {
@@ -102,11 +113,13 @@ impl Verifier {
         now: Time,
     ) -> Result<Finding> {
         let destination = &client.config.destination();
+        let owed = archive.marks::<Owed>(destination, stream)?;
         let mut finding = Finding {
             stream: stream.clone(),
             span: span.clone(),
             missing: 0,
             surplus: 0,
+            was_refused: owed.overlapping(span).any(|(_, owed)| owed.refusal.is_some()),
             due: RangeSet::new(),
         };
         if archive.is_left_to_another(destination, stream)? {

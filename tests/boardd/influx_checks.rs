@@ -1,5 +1,10 @@
 //! InfluxDB is compared with the archive, and gets what it lacks.
 
+use boardd::archive::Directory;
+use boardd::config::Config;
+use boardd::influx::Checker;
+use boardd::market::Time;
+
 use crate::support::*;
 
 const BOARD: &str = "lightning_board_FX_BTC_JPY";
@@ -85,30 +90,59 @@ fn the_daemon_mends_an_influxdb_that_is_restored_from_a_backup() {
     assert_says(&rig.recorder.log(), &["InfluxDB lacks", "sending them again"]);
 }
 
-#[test]
-fn the_daemon_checks_each_finished_hour_and_then_older_ones() {
-    let (influx, hour) = (Influx::default(), now() / HOUR * HOUR);
-    let starts = [hour - 40 * DAY, hour - 600 * SECOND];
-    let parts = starts.map(|start| Market::new(FX, Profile::TINY, start as u64, start).run(20));
-    let recorder = recorder().shipping(influx.url());
-    recorder.import(parts.iter().flatten());
-    let config = std::fs::read_to_string(recorder.path("boardd.toml")).unwrap();
-    let config = boardd::config::Config::parse(&config).unwrap().influx;
-    let directory = boardd::archive::Directory::new(recorder.path("data"));
-    let mut checker = boardd::influx::Checker::new(&directory, &config);
-    let mut levels_after = |time| {
-        checker.verify(&mut || Ok(boardd::market::Time(time))).unwrap();
-        recorder.ok(&["ship"]);
-        influx.count("price", BOARD)
-    };
-    levels_after(hour - 500 * SECOND);
-    influx.query(&format!("DROP MEASUREMENT {BOARD}"));
-    assert_eq!(levels_after(hour + 299 * SECOND), 0);
-    assert!(levels_after(hour + 301 * SECOND) >= oracle::board_points(&parts[1], FX).len());
-    for day in 1..10 {
-        levels_after(hour + day * DAY);
+/// A few seconds in each of these hours, which are shipped, and the daemon's checker.
+struct Checked {
+    influx: Influx,
+    recorder: Recorder,
+    checker: Checker,
+    levels: usize,
+}
+
+impl Checked {
+    fn new(starts: &[i64]) -> Self {
+        let influx = Influx::default();
+        let part = |&start: &i64| Market::new(FX, Profile::TINY, start as u64, start).run(20);
+        let frames = Vec::from_iter(starts.iter().flat_map(part));
+        let recorder = recorder().shipping(influx.url());
+        recorder.import(&frames);
+        let config = std::fs::read_to_string(recorder.path("boardd.toml")).unwrap();
+        let config = Config::parse(&config).unwrap().influx;
+        let checker = Checker::new(&Directory::new(recorder.path("data")), &config);
+        Self { influx, recorder, checker, levels: oracle::board_points(&frames, FX).len() }
     }
-    assert_eq!(influx.count("price", BOARD), oracle::board_points(&parts.concat(), FX).len());
+
+    fn levels_after(&mut self, time: i64) -> usize {
+        self.checker.verify(&mut || Ok(Time(time))).unwrap();
+        self.recorder.ok(&["ship"]);
+        self.influx.count("price", BOARD)
+    }
+}
+
+#[test]
+fn a_loss_in_a_finished_hour_is_followed_back_at_once() {
+    let hour = now() / HOUR * HOUR;
+    let mut checked = Checked::new(&[hour - 40 * DAY, hour - 9 * DAY, hour - 600 * SECOND]);
+    checked.levels_after(hour - 200 * SECOND);
+    checked.influx.query(&format!("DROP MEASUREMENT {BOARD}"));
+    assert_eq!(checked.levels_after(hour + 299 * SECOND), 0);
+    assert_eq!(checked.levels_after(hour + 301 * SECOND), checked.levels);
+}
+
+#[test]
+fn older_hours_are_checked_slowly_but_without_rest_where_points_are_missing() {
+    let hour = now() / HOUR * HOUR;
+    let starts = [40, 39, 38, 9].map(|days| hour - days * DAY + 60 * SECOND);
+    let mut checked = Checked::new(&starts);
+    delete(&checked.influx, BOARD, 0..hour - 30 * DAY);
+    let (left, mut time) = (checked.influx.count("price", BOARD), hour);
+    for _ in 0..20 {
+        time += DAY;
+        if checked.levels_after(time) > left {
+            break;
+        }
+    }
+    assert!(time > hour + 2 * DAY);
+    assert_eq!(checked.influx.count("price", BOARD), checked.levels);
 }
 
 #[test]
