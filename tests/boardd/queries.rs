@@ -296,6 +296,7 @@ impl Scene {
 
     fn check_recipe(&self, title: &str, language: &str, code: &str) {
         let code = code.replace("1800000000000", &self.last_snapshot().0.to_string());
+        assert!(language != "sql" || code.contains("time >"), "{title} has no time bound");
         let rows = if language == "sql" { self.rig.influx.query(&code) } else { Vec::new() };
         match (title, language) {
             ("The latest snapshot", _) if rows.len() == 1 => {
