@@ -38,7 +38,8 @@ fn compacted_bytes(influx: &mut Influx) -> u64 {
     let mut last = 0;
     wait_for("the compaction", || {
         sleep_ms(8000);
-        let is_busy = ["wal", "tmp", "tombstone"].into_iter().any(|extension| bytes(extension) > 0);
+        // The last WAL file stays after a restart, though its points have been written out.
+        let is_busy = ["tmp", "tombstone"].into_iter().any(|extension| bytes(extension) > 0);
         std::mem::replace(&mut last, bytes("tsm")) == last && !is_busy
     });
     last
