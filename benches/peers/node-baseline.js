@@ -1,6 +1,7 @@
 // The usual way to do this job: socket.io-client 2 and influx 5, one write for each message.
 // Usage: node-baseline.js EXCHANGE_URL INFLUX_URL CA_FILE PRODUCT...
 import { readFileSync } from "node:fs";
+import { setDefaultCACertificates } from "node:tls";
 import Influx from "influx";
 import connect from "socket.io-client";
 
@@ -16,7 +17,9 @@ const influx = new Influx.InfluxDB({
     tags: ["type", "bid_or_ask", "uniq"],
   })),
 });
-const socket = connect(exchangeUrl, { transports: ["websocket"], ca: readFileSync(caFile) });
+// The client takes Node's own WebSocket, which has no `ca` option.
+setDefaultCACertificates([readFileSync(caFile, "utf8")]);
+const socket = connect(exchangeUrl, { transports: ["websocket"] });
 
 /**
  * @param {string} channel
