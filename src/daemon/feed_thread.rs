@@ -29,8 +29,11 @@ pub struct FeedThread<'a> {
 impl FeedThread<'_> {
     /// Returns when a signal asks it to.
     pub fn run(self, feed: Feed) -> Result<()> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let outcome = tokio::task::LocalSet::new().block_on(&runtime, self.listen(feed));
+        // Under a `LocalSet`, each frame of a link would poll all that `listen` waits for too.
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build_local(Default::default())?;
+        let outcome = runtime.block_on(self.listen(feed));
         // A name lookup may be stuck.
         runtime.shutdown_background();
         outcome

@@ -28,7 +28,7 @@ const PONG_TIMEOUT: Duration = Duration::from_secs(8);
 /// A connection that answers pings and brings no data is given up after this.
 const NO_DATA: Duration = Duration::from_secs(20);
 /// The library clears this much memory for each read, so a small buffer is cheaper.
-const READ_BUFFER_BYTES: usize = 16 << 10;
+const READ_BUFFER_BYTES: usize = 4 << 10;
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
