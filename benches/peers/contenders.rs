@@ -18,6 +18,7 @@ pub enum Contender {
     OneLink,
     TwoLinks,
     AllChannels,
+    Backfilling,
     Node,
     Cryptofeed,
 }
@@ -46,7 +47,8 @@ impl fmt::Display for Contender {
         formatter.write_str(match self {
             Self::OneLink => "boardd, one link",
             Self::TwoLinks => "boardd, two links",
-            Self::AllChannels => "boardd, two links, all channels, backfill",
+            Self::AllChannels => "boardd, two links, all channels",
+            Self::Backfilling => "boardd, two links, all channels, backfill",
             Self::Node => "Node baseline",
             Self::Cryptofeed => "cryptofeed",
         })
@@ -63,7 +65,7 @@ impl Contender {
             influx.url()
         });
         let exchange = Exchange::start(0, Some(authority.server("127.0.0.1")));
-        let links = if matches!(self, Self::TwoLinks | Self::AllChannels) {
+        let links = if matches!(self, Self::TwoLinks | Self::AllChannels | Self::Backfilling) {
             &[JsonRpc, SocketIo][..]
         } else {
             &[SocketIo]
@@ -75,8 +77,8 @@ impl Contender {
             ("SSL_CERT_FILE", authority.file().into()),
             ("SSL_CERT_DIR", "/etc/ssl/certs".into()),
         ];
-        boardd.backfills = self == Self::AllChannels;
-        if !boardd.backfills {
+        boardd.backfills = self == Self::Backfilling;
+        if matches!(self, Self::OneLink | Self::TwoLinks) {
             boardd.top += "\nchannels = ['board']";
         }
         let plain_rest = Exchange::default();

@@ -73,7 +73,7 @@ fn at_the_real_pace(all_channels: &[Frame]) {
     let contenders = [
         Contender::OneLink,
         Contender::TwoLinks,
-        Contender::AllChannels,
+        Contender::Backfilling,
         Contender::Node,
         Contender::Cryptofeed,
     ];
@@ -100,7 +100,8 @@ fn at_the_real_pace(all_channels: &[Frame]) {
     }
 }
 
-/// A Pi pays for the recorder and its InfluxDB.
+/// A Pi pays for the recorder and its InfluxDB. Backfill is left out: its first run opens a shard
+/// for each week of funding rates, and those keep InfluxDB busy until they go cold.
 fn with_influxdb(all_channels: &[Frame]) {
     let (secs, contenders) = (pace_secs(), [Contender::AllChannels, Contender::Node]);
     let frames = &looped(all_channels, secs);
