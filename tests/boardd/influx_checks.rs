@@ -90,7 +90,7 @@ fn the_daemon_mends_an_influxdb_that_is_restored_from_a_backup() {
     assert_says(&rig.recorder.log(), &["InfluxDB lacks", "sending them again"]);
 }
 
-/// A few seconds in each of these hours, which are shipped, and the daemon's checker.
+/// A few seconds of board in each of these hours, which are shipped, and the daemon's checker.
 struct Checked {
     influx: Influx,
     recorder: Recorder,
@@ -101,8 +101,10 @@ struct Checked {
 impl Checked {
     fn new(starts: &[i64]) -> Self {
         let influx = Influx::default();
-        let part = |&start: &i64| Market::new(FX, Profile::TINY, start as u64, start).run(20);
-        let frames = Vec::from_iter(starts.iter().flat_map(part));
+        let part = |(&start, seed)| Market::new(FX, Profile::TINY, seed, start).run(20);
+        // Executions would bring weeks of `coverage` points, and so hours to check.
+        let frames =
+            Vec::from_iter(starts.iter().zip(204..).flat_map(part).filter(Frame::is_board));
         let recorder = recorder().shipping(influx.url());
         recorder.import(&frames);
         let config = std::fs::read_to_string(recorder.path("boardd.toml")).unwrap();
