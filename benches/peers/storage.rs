@@ -39,7 +39,7 @@ pub fn influx_size(board: &[Frame]) {
     let mut influx = Influx::default();
     influx.restart_with(&[("INFLUXDB_DATA_CACHE_SNAPSHOT_MEMORY_SIZE", "1000000000")]);
     recorder().shipping(influx.url()).import(board);
-    for measurement in ["quote", "depth", "coverage"] {
+    for measurement in ["quote", "depth", "coverage", "boardd_shipper"] {
         influx.query(&format!("DROP MEASUREMENT {measurement}"));
     }
     influx.restart_with(&[("INFLUXDB_DATA_CACHE_SNAPSHOT_WRITE_COLD_DURATION", "1s")]);
