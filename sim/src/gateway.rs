@@ -38,7 +38,7 @@ pub struct State {
     /// The lines that were let through, but for claims, and those of them that are of the board.
     pub lines: usize,
     pub board_lines: usize,
-    /// Set it to have the lines kept.
+    /// Set it to have those lines kept.
     pub kept: Option<Vec<u8>>,
     /// Set it to have a sink keep the points, and answer queries.
     pub store: Option<Store>,
@@ -123,12 +123,15 @@ fn answer(state: &Mutex<State>, influx_url: Option<&str>, request: &Request) -> 
         ),
     };
     if is_write && matches!(response, Some(Response::Plain { status: 204, .. })) {
-        let is_data = |line: &&[u8]| !line.is_empty() && !line.starts_with(b"boardd_shipper");
-        let lines = || request.body.split(|&byte| byte == b'\n').filter(is_data);
+        // A claim names its recorder and the present, and so differs from run to run.
+        let is_data = |line: &&[u8]| !line.starts_with(b"boardd_shipper");
+        let lines = || request.body.split_inclusive(|&byte| byte == b'\n').filter(is_data);
         let state = &mut *state.lock().unwrap();
         state.lines += lines().count();
         state.board_lines += lines().filter(|line| line.starts_with(b"lightning_board_")).count();
-        state.kept.iter_mut().for_each(|kept| kept.extend(&request.body));
+        if let Some(kept) = &mut state.kept {
+            lines().for_each(|line| kept.extend(line));
+        }
     }
     let response = response.filter(|_| !(is_write && mode == Mode::Mute));
     response.map_or(Response::Nothing, |response| response.with("X-Influxdb-Version", "1.6.7"))

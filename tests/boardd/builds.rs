@@ -20,8 +20,6 @@ fn other_builds_record_the_same_points() {
             String::from_utf8(sink.state().kept.take().unwrap())
                 .unwrap()
                 .lines()
-                // A claim names its recorder, and the present.
-                .filter(|line| !line.starts_with("boardd_shipper"))
                 .map(str::to_owned),
         )
     };

@@ -54,7 +54,6 @@ fn lines(frames: &[Frame], actions: &[Action], sink: &Gateway) -> BTreeSet<Strin
     String::from_utf8(sink.state().kept.take().unwrap())
         .unwrap()
         .lines()
-        .filter(|line| !line.starts_with("boardd_shipper"))
         .map(str::to_owned)
         .collect()
 }
