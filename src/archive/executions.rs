@@ -2,6 +2,8 @@
 //!
 //! An id stays claimed when its record is damaged or pruned. Only a fill takes it in again.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use rusqlite::params;
 use serde_json::value::RawValue;
@@ -94,6 +96,19 @@ impl Archive {
         let query =
             "SELECT millis FROM execution_ids WHERE product = ? AND id >= ? ORDER BY id LIMIT 1";
         Ok(self.value(query, params![product, id])?.map(Time::from_millis))
+    }
+
+    /// The id and time of the last stored execution among `ids` that happened before `time`.
+    pub fn last_execution_among(
+        &self,
+        product: &str,
+        ids: Range<i64>,
+        time: Time,
+    ) -> Result<Option<(i64, Time)>> {
+        let query = "SELECT id, millis FROM execution_ids
+                     WHERE product = ? AND id >= ? AND id < ? AND millis < ? ORDER BY id DESC LIMIT 1";
+        let values = params![product, ids.start, ids.end, time.millis()];
+        self.first(query, values, |row| Ok((row.get(0)?, Time::from_millis(row.get(1)?))))
     }
 
     /// Starts to take in a product's lost executions again. All count as lost until they are

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use rangemap::RangeSet;
 
 use super::exchange::{self, Exchange};
@@ -136,7 +136,7 @@ impl Source for Executions {
         let page =
             &Page { times: page.times.start..page.times.end.min(answer.as_of), ..page.clone() };
         match exchange::body(&answer.reply) {
-            Ok(body) => page.take_rows(transaction, ExecutionRows::parse(body)?, answer),
+            Ok(body) => page.take_reply(transaction, ExecutionRows::parse(body)?, answer),
             Err(error)
                 if error
                     .downcast_ref()
@@ -170,6 +170,52 @@ impl Page {
         self.times.start.max(self.wanted_from).max(self.oldest_kept)
     }
 
+    /// The stream or an import may have brought an execution among `ids` that REST must have too.
+    fn held_among(
+        &self,
+        transaction: &Transaction,
+        rows: &ExecutionRows,
+        ids: Range<i64>,
+    ) -> Result<Option<i64>> {
+        let settled = if self.ids.end == i64::MAX { self.times.end } else { Time::MAX };
+        let held = transaction.last_execution_among(self.product.as_str(), ids, settled)?;
+        // It may also be one of the rows that cannot be read.
+        let is_due = |(_, time): &(i64, Time)| {
+            *time > self.oldest_kept + EXPIRY_MARGIN && rows.unreadable.is_empty()
+        };
+        Ok(held.filter(is_due).map(|(id, _)| id))
+    }
+
+    /// A reply that stops short of what is held is no evidence for the ids above its newest row.
+    fn take_reply(
+        &self,
+        transaction: &Transaction,
+        rows: ExecutionRows,
+        answer: &Answer,
+    ) -> Result<Absorbed<Self>> {
+        let newest = rows.readable.iter().map(|(row, _)| (row.id + 1, row.exec_date)).max();
+        let above = newest.map_or(self.ids.start, |(id, _)| id.max(self.ids.start))..self.ids.end;
+        let Some(held) = self.held_among(transaction, &rows, above.clone())? else {
+            return self.take_rows(transaction, rows, answer);
+        };
+        let Some((_, time)) = newest.filter(|_| above.start > self.ids.start) else {
+            bail!(
+                "the reply lacks execution {held}, which the archive holds, and so confirms nothing"
+            );
+        };
+        let time = time.min(self.times.end).max(self.times.start);
+        let lower = Self {
+            ids: self.ids.start..above.start,
+            times: self.times.start..time,
+            ..self.clone()
+        };
+        let upper =
+            Self { ids: above, times: time..self.times.end, is_bounded: true, ..self.clone() };
+        let mut absorbed = lower.take_rows(transaction, rows, answer)?;
+        absorbed.next.push(upper);
+        Ok(absorbed)
+    }
+
     fn take_rows(
         &self,
         transaction: &Transaction,
@@ -199,7 +245,10 @@ impl Page {
             cover(self.ids.start..top, self.kept_from(answer.as_of), state)?;
             return Ok(Absorbed { rows: 0, next: Vec::new() });
         };
-        if lowest.id <= self.ids.start || (is_short && self.is_bounded) {
+        let closes_the_hole = is_short
+            && self.is_bounded
+            && self.held_among(transaction, &rows, self.ids.start..lowest.id)?.is_none();
+        if lowest.id <= self.ids.start || closes_the_hole {
             cover(self.ids.start..top, self.times.start, State::Have)?;
             return Ok(Absorbed { rows: stored, next: Vec::new() });
         }

@@ -258,3 +258,19 @@ fn an_execution_that_cannot_be_read_makes_a_gap_and_blocks_no_other() {
     recorder.ok(&["backfill", "executions", "--retry-empty"]);
     assert!(exported_ids(&recorder).contains(&good.id) && unreadable(&recorder).is_empty());
 }
+
+#[test]
+fn a_reply_that_lacks_streamed_executions_confirms_nothing_about_them() {
+    let all = executions(90, now() - 60 * SECOND, 300 * SECOND);
+    // What REST shows at first: nothing new, only the older of the new, and only the newer.
+    for shown in [0..0, 30..45, 75..90] {
+        let (exchange, recorder) = serving(&all[..30]);
+        recorder.ok(&["backfill", "executions"]);
+        recorder.import(on_stream(&all[58..60]).iter());
+        exchange.rest.add_executions(FX, all[shown].to_vec());
+        assert_says(&recorder.fails(&["backfill", "executions"]), &["which the archive holds"]);
+        exchange.rest.add_executions(FX, all.clone());
+        recorder.ok(&["backfill", "executions"]);
+        assert_eq!(exported_ids(&recorder), ids(&all));
+    }
+}
