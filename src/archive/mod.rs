@@ -47,7 +47,7 @@ pub use interleave::Interleave;
 pub use ledger::{Foreign, OldLevels, Owed, Surplus};
 pub use record::{Effort, Entry, Header, Record};
 pub use replies::StoredReply;
-pub use rows::{Row, Rows};
+pub use rows::{Row, Rows, number_in};
 pub use salvage::Salvaged;
 pub use segment::{Segment, SegmentId};
 pub use segment_writer::SegmentWriter;

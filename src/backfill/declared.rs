@@ -1,6 +1,7 @@
 //! A table that is declared in the config: fills its templates and finds the rows in its replies.
 
 use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -9,12 +10,12 @@ use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::exchange::TIMEOUT;
-use super::grid::start_of;
+use super::grid::Calendar;
 use super::planner::Ways;
 use super::source::{Budget, Call};
-use super::table::{Dialect, Layout, Table};
+use super::table::{Asking, Dialect, Layout, Table};
 use crate::archive::{Row, Rows};
-use crate::config::DeclaredSource;
+use crate::config::{Columns, DeclaredSource};
 use crate::http::{self, Reply, Secret};
 use crate::market::{Dataset, Stream, Time};
 
@@ -26,8 +27,9 @@ type Fields<'a> = IndexMap<String, &'a RawValue>;
 struct Declared(DeclaredSource);
 
 pub fn table(name: &str, source: &DeclaredSource) -> Result<Table> {
-    let urls =
-        [&source.by_symbol, &source.by_time].into_iter().flatten().map(|template| &*template.url);
+    let templates = [&source.by_symbol, &source.by_time, &source.by_day];
+    let urls = templates.into_iter().flatten().map(|template| &*template.url);
+    let calendar = Calendar { zone: source.time_zone.clone(), day_starts: source.day_starts };
     let (weekdays, dates) =
         (source.closed_weekdays.clone(), HashSet::<_>::from_iter(source.closed_dates.clone()));
     let layout = Layout {
@@ -38,15 +40,16 @@ pub fn table(name: &str, source: &DeclaredSource) -> Result<Table> {
             window: WINDOW,
         },
         client: http::Client::new(urls, 2 * TIMEOUT),
-        symbols: symbols(source).with_context(|| format!("[sources.{name}]"))?,
+        symbols: symbols(source, &calendar).with_context(|| format!("[sources.{name}]"))?,
         ways: Ways {
-            by_symbol: source.by_symbol.is_some(),
+            by_symbol: source.by_symbol.is_some() || source.by_day.is_some(),
             by_time: source.by_time.is_some(),
-            reach: source.row_limit.min(1 << 30) as i64 - 1,
+            reach: source.row_limits.iter().copied().fold(1 << 30, usize::min) as i64 - 1,
         },
-        row_limit: source.row_limit,
+        asking: asking(name, source),
+        row_limits: source.row_limits.clone(),
         from: source.from,
-        zone: source.time_zone.clone(),
+        calendar,
         spacing: source.spacing.0,
         is_open: Box::new(move |date| {
             !weekdays.contains(&date.weekday()) && !dates.contains(&date)
@@ -57,7 +60,17 @@ pub fn table(name: &str, source: &DeclaredSource) -> Result<Table> {
     Table::new(layout, Box::new(Declared(source.clone())))
 }
 
-fn symbols(source: &DeclaredSource) -> Result<Vec<(String, Time)>> {
+fn asking(name: &str, source: &DeclaredSource) -> Asking {
+    let Some(template) = &source.by_symbol else {
+        return if source.by_day.is_some() { Asking::Days } else { Asking::Ranges };
+    };
+    // What one request has shown says nothing about another, whose text may hold a key.
+    let request = (&template.url, &template.body, source.spacing.0);
+    let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(request);
+    Asking::UnprovenRanges { note: format!("reach of source {name} {digest:x}") }
+}
+
+fn symbols(source: &DeclaredSource, calendar: &Calendar) -> Result<Vec<(String, Time)>> {
     let read = |path| {
         std::fs::read_to_string(path)
             .with_context(|| format!("cannot read {}", std::path::Path::display(path)))
@@ -82,7 +95,7 @@ fn symbols(source: &DeclaredSource) -> Result<Vec<(String, Time)>> {
                 let date = date
                     .parse()
                     .map_err(|_| anyhow!("`{line:.60}` is not a symbol and its listing date"))?;
-                start_of(date, &source.time_zone)?
+                calendar.start_of(date)?
             }
         };
         symbols.insert(symbol.to_owned(), since);
@@ -149,11 +162,14 @@ impl Declared {
                 format!("the reply has no list at `{path}`: {}", http::quote(json, secret))
             })
         };
-        let columns = self.0.columns.as_deref().map(list).transpose()?;
-        let columns: Option<Vec<String>> =
-            columns.map(|names| names.into_iter().map(text).collect());
+        let columns = match &self.0.columns {
+            Some(Columns::InTheReply(path)) => Some(list(path)?.into_iter().map(text).collect()),
+            Some(Columns::Named(names)) => Some(names.clone()),
+            None => None,
+        };
         let row = |row: &RawValue| {
             let Some(columns) = &columns else {
+                ensure!(!row.get().starts_with('['), "a row is a list: name its `columns`");
                 return self.row(&serde_json::from_str(row.get())?, symbol);
             };
             let values: Vec<&RawValue> = serde_json::from_str(row.get())?;
@@ -173,7 +189,9 @@ impl Dialect for Declared {
     fn call(&self, symbol: Option<&str>, times: RangeInclusive<Time>) -> Result<Call> {
         let source = &self.0;
         let template = if symbol.is_some() { &source.by_symbol } else { &source.by_time };
-        let template = template.as_ref().expect("the planner uses only declared ways");
+        let template = template.as_ref().or(source.by_day.as_ref());
+        let template = template.expect("the planner uses only declared ways");
+        let day = source.day_of(*times.start())?;
         let (from, to) = (
             source.time_format.write(*times.start(), &source.time_zone)?,
             source.time_format.write(*times.end(), &source.time_zone)?,
@@ -184,6 +202,7 @@ impl Dialect for Declared {
             ("{from}", &from),
             ("{time}", &from),
             ("{to}", &to),
+            ("{day}", &day),
             ("{secret}", secret.as_ref().map_or("", Secret::expose)),
         ];
         let fill_header = |(name, value): (&String, &String)| {

@@ -8,9 +8,10 @@ use jiff::tz::TimeZone;
 use serde_json::value::RawValue;
 
 use super::exchange::{self, Exchange};
+use super::grid::Calendar;
 use super::planner::Ways;
 use super::source::Call;
-use super::table::{Dialect, Layout, Table};
+use super::table::{Asking, Dialect, Layout, Table};
 use crate::archive::{Row, Rows};
 use crate::bitflyer::rest::{self, FUNDED_PRODUCT, FUNDING_PERIOD, FUNDING_SINCE, PAGE_ROWS};
 use crate::http::Reply;
@@ -29,9 +30,10 @@ pub fn table(exchange: Exchange) -> Result<Table> {
         client: exchange.client.clone(),
         symbols: vec![(FUNDED_PRODUCT.into(), FUNDING_SINCE)],
         ways: Ways { by_symbol: true, by_time: false, reach },
-        row_limit: PAGE_ROWS,
+        asking: Asking::Ranges,
+        row_limits: vec![PAGE_ROWS],
         from: TimeZone::UTC.to_datetime(FUNDING_SINCE.timestamp()).date(),
-        zone: TimeZone::UTC,
+        calendar: Calendar::from_midnight(TimeZone::UTC),
         spacing: FUNDING_PERIOD,
         is_open: Box::new(|_| true),
         settles_after: Duration::from_hours(1),

@@ -3,13 +3,20 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use jiff::civil::Date;
+use jiff::civil::{self, Date};
 use jiff::tz::TimeZone;
 
 use super::planner::Slots;
 use crate::market::{Span, Time};
 
 const DAY: Duration = Duration::from_hours(24);
+
+/// Where a source's days begin.
+#[derive(Clone)]
+pub struct Calendar {
+    pub zone: TimeZone,
+    pub day_starts: civil::Time,
+}
 
 pub struct Grid {
     /// The open days. The last lies after the time that the grid was made for.
@@ -26,16 +33,16 @@ impl Grid {
     pub fn new(
         from: Date,
         until: Time,
-        zone: &TimeZone,
+        calendar: &Calendar,
         spacing: Duration,
         is_open: impl Fn(Date) -> bool,
     ) -> Result<Self> {
         // A day is one slot even when a change of the clocks makes it 25 hours long.
         let spacing_nanos = if spacing == DAY { 2 * DAY } else { spacing }.as_nanos() as i64;
         let mut days: Vec<Day> = Vec::new();
-        let (mut date, mut start) = (from, start_of(from, zone)?);
+        let (mut date, mut start) = (from, calendar.start_of(from)?);
         while days.last().is_none_or(|day| day.span.start <= until) {
-            let end = start_of(date.tomorrow()?, zone)?;
+            let end = calendar.start_of(date.tomorrow()?)?;
             if is_open(date) || start > until + 30 * DAY {
                 let first = days.last().map_or(0, |day| day.slots.end);
                 days.push(Day {
@@ -48,10 +55,18 @@ impl Grid {
         Ok(Self { days, spacing_nanos })
     }
 
+    fn day(&self, slot: i64) -> &Day {
+        &self.days[self.days.partition_point(|day| day.slots.end <= slot).min(self.days.len() - 1)]
+    }
+
+    /// All the slots of this one's day.
+    pub fn day_around(&self, slot: i64) -> Slots {
+        self.day(slot).slots.clone()
+    }
+
     /// The slot's own time.
     pub fn span(&self, slot: i64) -> Span {
-        let day = &self.days
-            [self.days.partition_point(|day| day.slots.end <= slot).min(self.days.len() - 1)];
+        let day = self.day(slot);
         let start = Time(day.span.start.0 + (slot - day.slots.start) * self.spacing_nanos);
         start..day.span.end.min(Time(start.0 + self.spacing_nanos))
     }
@@ -83,8 +98,15 @@ impl Grid {
     }
 }
 
-pub fn start_of(date: Date, zone: &TimeZone) -> Result<Time> {
-    zone.to_timestamp(date.into())?.try_into().map_err(anyhow::Error::msg)
+impl Calendar {
+    pub fn from_midnight(zone: TimeZone) -> Self {
+        Self { zone, day_starts: civil::Time::MIN }
+    }
+
+    pub fn start_of(&self, date: Date) -> Result<Time> {
+        let start = self.zone.to_timestamp(date.to_datetime(self.day_starts))?;
+        start.try_into().map_err(anyhow::Error::msg)
+    }
 }
 
 #[cfg(test)]
@@ -100,8 +122,14 @@ mod tests {
     #[test]
     fn a_weekend_has_no_slots_and_belongs_to_its_friday() {
         let is_weekday = |date: Date| date.weekday().to_monday_one_offset() <= 5;
-        let grid = Grid::new(date(2026, 1, 1), time("2026-02-01"), &TimeZone::UTC, DAY, is_weekday)
-            .unwrap();
+        let grid = Grid::new(
+            date(2026, 1, 1),
+            time("2026-02-01"),
+            &Calendar::from_midnight(TimeZone::UTC),
+            DAY,
+            is_weekday,
+        )
+        .unwrap();
         assert_eq!(grid.stretch(&(1..2)), time("2026-01-02")..time("2026-01-05"));
         assert_eq!([grid.slot_of(time("2026-01-04")), grid.slot_of(time("2026-01-05"))], [1, 2]);
         assert_eq!(
@@ -112,10 +140,11 @@ mod tests {
 
     #[test]
     fn a_long_day_has_one_daily_slot_and_25_hourly_ones() {
-        let zone = TimeZone::posix("EST5EDT,M3.2.0,M11.1.0").unwrap();
+        let calendar = Calendar::from_midnight(TimeZone::posix("EST5EDT,M3.2.0,M11.1.0").unwrap());
         let slots = |spacing| {
             let grid =
-                Grid::new(date(2026, 11, 1), time("2026-11-09"), &zone, spacing, |_| true).unwrap();
+                Grid::new(date(2026, 11, 1), time("2026-11-09"), &calendar, spacing, |_| true)
+                    .unwrap();
             grid.started_before(time("2026-11-02T05:00"))
         };
         assert_eq!([slots(DAY), slots(DAY / 24)], [1, 25]);

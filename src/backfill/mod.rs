@@ -2,6 +2,7 @@
 //! coverage lacks, and `runner` makes them.
 
 mod declared;
+mod evidence;
 mod exchange;
 mod execution_rows;
 mod executions;

@@ -6,7 +6,7 @@ use std::ops::Range;
 pub type Slots = Range<i64>;
 
 /// Keeps a plan in memory. What is beyond it is planned by the next run.
-const MAX_REQUESTS: usize = 1_000_000;
+pub const MAX_REQUESTS: usize = 1_000_000;
 
 /// How a source can be asked.
 #[derive(Clone, Copy, Debug)]

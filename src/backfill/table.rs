@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use jiff::civil::Date;
-use jiff::tz::TimeZone;
 
-use super::grid::Grid;
+use super::evidence::{Evidence, weigh};
+use super::grid::{Calendar, Grid};
 use super::planner::{self, Ask, Slots, Ways};
 use super::source::{Absorbed, Answer, Budget, Call, Hopeless, Source, Wanted};
 use crate::archive::{Archive, Entry, Row, Rows, State, Transaction};
@@ -24,14 +24,27 @@ pub struct Layout {
     /// Each with the time before which it has no rows.
     pub symbols: Vec<(String, Time)>,
     pub ways: Ways,
-    pub row_limit: usize,
+    pub asking: Asking,
+    /// The lengths at which a reply may have been cut, shortest first.
+    pub row_limits: Vec<usize>,
     pub from: Date,
-    pub zone: TimeZone,
+    pub calendar: Calendar,
     pub spacing: Duration,
     pub is_open: Box<dyn Fn(Date) -> bool + Send>,
     pub settles_after: Duration,
     /// Whether a row may be taken before its slot is over.
     pub rows_are_final: bool,
+}
+
+/// What a request for one symbol is about.
+pub enum Asking {
+    /// Any range of slots, which the source is known to answer whole.
+    Ranges,
+    /// A range, of which the source may heed only one end. The archive's `note` has how far its
+    /// replies have reached.
+    UnprovenRanges { note: String },
+    /// One whole day.
+    Days,
 }
 
 /// How a table is asked, and how it answers.
@@ -83,6 +96,60 @@ impl Table {
         }
     }
 
+    /// One request for each day that has a hole.
+    fn whole_days(&self, missing: &[Vec<Slots>]) -> Vec<Ask> {
+        let mut asks = Vec::new();
+        for (symbol, holes) in missing.iter().enumerate() {
+            let mut asked_until = 0;
+            for hole in holes {
+                while asked_until < hole.end && asks.len() < planner::MAX_REQUESTS {
+                    let slots = self.grid.day_around(hole.start.max(asked_until));
+                    asked_until = slots.end;
+                    asks.push(Ask::BySymbol { symbol, slots });
+                }
+            }
+        }
+        asks
+    }
+
+    /// Which of the `settled` slots of an `ask` the reply speaks for.
+    fn evidence(
+        &self,
+        transaction: &Transaction,
+        ask: &Ask,
+        rows: &[Row],
+        settled: Slots,
+    ) -> Result<Evidence> {
+        let ((symbol, asked), grid) = (self.asked(ask), &self.grid);
+        let slots = Vec::from_iter(rows.iter().map(|row| grid.slot_of(row.time)));
+        let is_beside_the_point = match (&self.layout.asking, symbol) {
+            (_, None) => !slots.is_empty() && !slots.contains(&asked.start),
+            (Asking::Ranges, _) => false,
+            (Asking::Days, _) => slots.iter().any(|slot| !asked.contains(slot)),
+            (Asking::UnprovenRanges { note }, _) => {
+                let known = transaction.note(note)?.unwrap_or_default();
+                let day_around = |slot| grid.day_around(slot);
+                if let Some(evidence) = weigh(&asked, settled, &slots, known, day_around) {
+                    if evidence.reach != known {
+                        transaction.put_note(note, &evidence.reach)?;
+                    }
+                    return Ok(evidence);
+                }
+                bail!(Hopeless(
+                    "the reply has only rows of other times: a source with a URL for each day is `by_day`"
+                        .into()
+                ));
+            }
+        };
+        if is_beside_the_point {
+            bail!(Hopeless(
+                "the reply has rows of another time: check the request, `time_zone` and `day_starts`"
+                    .into()
+            ));
+        }
+        Ok(Evidence { whole: settled, ..Evidence::default() })
+    }
+
     /// Covers a symbol's share of a reply, and returns the rows that are new.
     fn take(
         &self,
@@ -114,8 +181,12 @@ impl Table {
 }
 
 impl Layout {
+    fn is_full(&self, rows: usize) -> bool {
+        self.row_limits.contains(&rows) || self.row_limits.last().is_some_and(|&most| rows > most)
+    }
+
     fn grid(&self, until: Time) -> Result<Grid> {
-        Grid::new(self.from, until, &self.zone, self.spacing, &self.is_open)
+        Grid::new(self.from, until, &self.calendar, self.spacing, &self.is_open)
     }
 }
 
@@ -160,6 +231,9 @@ impl Source for Table {
                 planner::holes(start..end.max(start), &coverage.map(slots).collect::<Vec<_>>())
                     .collect();
         }
+        if let Asking::Days = self.layout.asking {
+            return Ok(self.whole_days(&missing));
+        }
         self.by_time_was_cut = false;
         let by_time = self.layout.ways.by_time && !std::mem::take(&mut self.is_second_plan);
         Ok(planner::plan(&missing, Ways { by_time, ..self.layout.ways }))
@@ -180,9 +254,11 @@ impl Source for Table {
         let (symbol, slots) = self.asked(ask);
         let name = symbol.map(|symbol| &*self.layout.symbols[symbol].0);
         let Rows { keys, rows } = self.dialect.rows(&answer.reply, name)?;
-        let is_full = rows.len() >= self.layout.row_limit;
+        let is_full = self.layout.is_full(rows.len());
+        let can_be_split =
+            slots.end - slots.start > 1 && !matches!(self.layout.asking, Asking::Days);
         match symbol {
-            Some(symbol) if is_full && slots.end - slots.start > 1 => {
+            Some(symbol) if is_full && can_be_split => {
                 let middle = slots.start.midpoint(slots.end);
                 let halves = [slots.start..middle, middle..slots.end];
                 return Ok(Absorbed {
@@ -197,6 +273,9 @@ impl Source for Table {
             _ => {}
         }
 
+        let settled = self.grid.ended_by(answer.as_of - self.layout.settles_after);
+        let settled = if is_full { 0..0 } else { slots.start..slots.end.min(settled) };
+        let Evidence { whole, unanswered, .. } = self.evidence(transaction, ask, &rows, settled)?;
         let finished = self
             .grid
             .stretch(&(slots.start..slots.end.min(self.finished(answer.as_of)).max(slots.start)));
@@ -216,11 +295,9 @@ impl Source for Table {
                 share.push(row);
             }
         }
-        let settled = self.grid.ended_by(answer.as_of - self.layout.settles_after);
-        let empty = if is_full { 0..0 } else { slots.start..slots.end.min(settled) };
         let mut new = Vec::new();
         for (symbol, rows) in shares {
-            new.extend(self.take(transaction, symbol, rows, &empty)?);
+            new.extend(self.take(transaction, symbol, rows, &whole)?);
         }
         let (count, times) = (new.len(), || new.iter().map(|row| row.time));
         if let Some((first, last)) = times().min().zip(times().max()) {
@@ -233,13 +310,14 @@ impl Source for Table {
                 &Entry::reply(answer.received, &json),
             )?;
         }
-        Ok(Absorbed { rows: count, next: Vec::new() })
+        let ask_again = |slots| Some(Ask::BySymbol { symbol: symbol?, slots });
+        Ok(Absorbed { rows: count, next: unanswered.into_iter().filter_map(ask_again).collect() })
     }
 
     fn describe(&self, ask: &Ask) -> String {
         let (symbol, slots) = self.asked(ask);
         let [first, last] = [slots.start, slots.end - 1]
-            .map(|slot| self.grid.span(slot).start.in_zone(&self.layout.zone));
+            .map(|slot| self.grid.span(slot).start.in_zone(&self.layout.calendar.zone));
         match symbol {
             Some(symbol) => format!("{} from {first} to {last}", self.layout.symbols[symbol].0),
             None => format!("all symbols at {first}"),

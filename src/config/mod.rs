@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
 
-pub use source::{DeclaredSource, Template, TimeFormat};
+pub use source::{Columns, DeclaredSource, Template, TimeFormat};
 pub use values::{HttpUrl, Period, SocketUrl};
 
 use crate::bitflyer::{Transport, rest};

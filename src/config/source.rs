@@ -1,11 +1,11 @@
 //! A REST source that is declared in the config. docs/backfill.md explains each key.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use jiff::civil::{Date, Weekday};
+use jiff::civil::{self, Date, Weekday};
 use jiff::tz::TimeZone;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -43,13 +43,18 @@ pub struct DeclaredSource {
     pub from: Date,
     pub by_symbol: Option<Template>,
     pub by_time: Option<Template>,
+    pub by_day: Option<Template>,
+    #[serde(default = "compact_date")]
+    pub day_format: String,
+    #[serde(default, deserialize_with = "time_of_day")]
+    pub day_starts: civil::Time,
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
     pub secret_file: Option<PathBuf>,
 
     #[serde(default)]
     pub rows: String,
-    pub columns: Option<String>,
+    pub columns: Option<Columns>,
     pub error_code: Option<String>,
     pub error_message: Option<String>,
     pub success_code: Option<toml::Value>,
@@ -63,12 +68,22 @@ pub struct DeclaredSource {
     pub settles_after: Period,
     #[serde(default)]
     pub rows_are_final: bool,
-    pub row_limit: usize,
+    /// The lengths at which a reply may have been cut, shortest first.
+    #[serde(default, rename = "row_limit", deserialize_with = "row_limits")]
+    pub row_limits: Vec<usize>,
     pub requests_per_minute: u32,
     #[serde(default, deserialize_with = "weekdays")]
     pub closed_weekdays: Vec<Weekday>,
     #[serde(default, deserialize_with = "dates")]
     pub closed_dates: Vec<Date>,
+}
+
+/// The names of the values, where a row is a list.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "a path like /data/fields, or a list of names")]
+pub enum Columns {
+    InTheReply(String),
+    Named(Vec<String>),
 }
 
 /// A request with placeholders. With a body it is a POST.
@@ -105,14 +120,15 @@ impl DeclaredSource {
             "give `symbols` or `symbols_file`"
         );
         ensure!(
-            self.by_symbol.is_some() || self.by_time.is_some(),
-            "give `by_symbol`, `by_time` or both"
+            (self.by_symbol.is_some() || self.by_time.is_some()) != self.by_day.is_some(),
+            "give `by_symbol`, `by_time` or both, or else `by_day`"
         );
         ensure!(
             self.by_time.is_none() || self.symbol_field.is_some(),
             "`by_time` needs `symbol_field`"
         );
-        ensure!(self.row_limit >= 2, "`row_limit` must be 2 or more");
+        ensure!(!self.row_limits.is_empty() || self.by_day.is_some(), "give `row_limit`");
+        ensure!(self.row_limits.iter().all(|&limit| limit >= 2), "`row_limit` must be 2 or more");
         ensure!(self.requests_per_minute >= 1, "`requests_per_minute` must be 1 or more");
         let spacing = self.spacing.0;
         ensure!(
@@ -121,12 +137,13 @@ impl DeclaredSource {
                 && DAY_SECS.is_multiple_of(spacing.as_secs()),
             "`spacing` must be 1d, or whole seconds that divide a day"
         );
-        let pointers = [
-            Some(&self.rows),
-            self.columns.as_ref(),
-            self.error_code.as_ref(),
-            self.error_message.as_ref(),
-        ];
+        let columns = match &self.columns {
+            Some(Columns::InTheReply(path)) => Some(path),
+            Some(Columns::Named(names)) => self.check_names(names).map(|()| None)?,
+            None => None,
+        };
+        let pointers =
+            [Some(&self.rows), columns, self.error_code.as_ref(), self.error_message.as_ref()];
         for pointer in pointers.into_iter().flatten() {
             ensure!(
                 pointer.is_empty() || pointer.starts_with('/'),
@@ -135,8 +152,24 @@ impl DeclaredSource {
         }
         self.check_template("by_symbol", &self.by_symbol, &["{symbol}", "{from}", "{to}"])?;
         self.check_template("by_time", &self.by_time, &["{time}"])?;
+        self.check_template("by_day", &self.by_day, &["{symbol}", "{day}"])?;
+        self.day_of(Time(0)).map_err(|error| anyhow!("`day_format`: {error}"))?;
         let sample = self.time_format.write(Time::from_secs(1_700_000_000), &self.time_zone)?;
         self.time_format.read(&sample, &self.time_zone).map(drop)
+    }
+
+    fn check_names(&self, names: &[String]) -> Result<()> {
+        let distinct = BTreeSet::from_iter(names);
+        ensure!(distinct.len() == names.len(), "`columns` has a name twice");
+        for key in self.symbol_field.iter().chain([&self.time_field]) {
+            ensure!(distinct.contains(key), "`columns` lacks `{key}`");
+        }
+        Ok(())
+    }
+
+    /// What stands for `{day}`, for the day that starts at this time.
+    pub fn day_of(&self, start: Time) -> Result<String> {
+        TimeFormat::Pattern(self.day_format.clone()).write(start, &self.time_zone)
     }
 
     fn check_template(
@@ -195,6 +228,28 @@ impl TimeFormat {
     }
 }
 
+fn compact_date() -> String {
+    "%Y%m%d".into()
+}
+
+fn row_limits<'de, D: Deserializer<'de>>(toml: D) -> Result<Vec<usize>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a number of rows, or a list of them")]
+    enum Limits {
+        One(usize),
+        Several(BTreeSet<usize>),
+    }
+    Ok(match Limits::deserialize(toml)? {
+        Limits::One(limit) => vec![limit],
+        Limits::Several(limits) => Vec::from_iter(limits),
+    })
+}
+
+fn time_of_day<'de, D: Deserializer<'de>>(toml: D) -> Result<civil::Time, D::Error> {
+    let text = unquoted(toml::Value::deserialize(toml)?);
+    text.parse().map_err(|_| D::Error::custom(format!("`{text:.40}` is not a time like 06:00")))
+}
+
 fn utc() -> TimeZone {
     TimeZone::UTC
 }
@@ -203,13 +258,17 @@ fn zone<'de, D: Deserializer<'de>>(toml: D) -> Result<TimeZone, D::Error> {
     TimeZone::get(&String::deserialize(toml)?).map_err(D::Error::custom)
 }
 
-/// TOML's own dates and quoted ones are both taken.
-fn to_date<E: Error>(value: toml::Value) -> Result<Date, E> {
-    let text = match value {
+/// TOML's own dates and times, and quoted ones, are both taken.
+fn unquoted(value: toml::Value) -> String {
+    match value {
         toml::Value::String(text) => text,
         toml::Value::Datetime(date) => date.to_string(),
         other => other.to_string(),
-    };
+    }
+}
+
+fn to_date<E: Error>(value: toml::Value) -> Result<Date, E> {
+    let text = unquoted(value);
     let date = text.parse().ok().filter(|date: &Date| (1900..2200).contains(&date.year()));
     date.ok_or_else(|| E::custom(format!("`{text:.40}` is not a date like 2024-01-31")))
 }

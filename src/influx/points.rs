@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::board_points;
 use super::line::{Line, is_free_key};
 use crate::archive::heartbeat::Heartbeat;
-use crate::archive::{Entry, Row, Rows};
+use crate::archive::{Entry, Row, Rows, number_in};
 use crate::bitflyer::Channel;
 use crate::market::{Dataset, Decimal, Execution, Kind, Stream, Taker, Time};
 use crate::replay::Follower;
@@ -123,7 +123,7 @@ pub fn symbol_tag(dataset: &Dataset) -> &'static str {
 /// The values of a row that are shipped.
 pub fn row_fields(dataset: &Dataset, keys: &[String], row: &Row) -> Result<Vec<(String, f64)>> {
     let field = |(key, value): (String, &RawValue)| {
-        let number = value.get().parse().ok().filter(|number: &f64| number.is_finite())?;
+        let number = number_in(value)?.parse().ok()?;
         let is_value = is_free_key(&key) && key != symbol_tag(dataset) && !keys.contains(&key);
         is_value.then_some((key, number))
     };

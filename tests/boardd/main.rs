@@ -26,6 +26,7 @@ mod parsers;
 mod queries;
 mod read_errors;
 mod recording;
+mod source_examples;
 mod sources;
 mod status;
 mod support;

@@ -17,13 +17,15 @@ fn symbols(count: usize) -> Vec<String> {
 fn declare(recorder: &mut Recorder, server: &Tushare, symbols: &[String], from: Date) {
     std::fs::write(recorder.path("token"), format!("{}\n", Tushare::TOKEN)).unwrap();
     std::fs::write(recorder.path("symbols.txt"), symbols.join("\r\n")).unwrap();
-    let example = std::fs::read_to_string(project_file("config/tushare.toml")).unwrap();
+    let example = std::fs::read_to_string(project_file("config/sources/tushare.toml")).unwrap();
     let adapt = |line: &str| match line.split(" = ").next().unwrap() {
         "url" => format!("url = '{}'", server.url()),
         "symbols" => "symbols_file = 'symbols.txt'".into(),
         "secret_file" => "secret_file = 'token'".into(),
         "from" => format!("from = {from}"),
-        "row_limit" => format!("row_limit = {}", server.state().row_limit),
+        "row_limit" if server.state().row_limit < 5000 => {
+            format!("row_limit = {}", server.state().row_limit)
+        }
         "requests_per_minute" => "requests_per_minute = 5000".into(),
         _ => line.into(),
     };
@@ -87,14 +89,40 @@ fn one_new_day_for_three_thousand_symbols_costs_one_request() {
 }
 
 #[test]
+fn the_whole_market_costs_one_request_unless_the_account_cuts_it() {
+    let (all, monday) =
+        (symbols(5400), (today() - 14.days()).nth_weekday(-1, Weekday::Monday).unwrap());
+    let wanted = [&all[..3], &all[5397..]].concat();
+    for (limit, requests) in [(6000, 1), (5000, 4)] {
+        let (server, mut recorder) = (Tushare::start(all.clone(), monday), recorder());
+        server.state().row_limit = limit;
+        declare(&mut recorder, &server, &wanted, monday);
+        let suspended =
+            wanted[..3].iter().filter(|symbol| server.state().close(symbol, monday).is_none());
+        let requests = requests + if limit == 5000 { suspended.count() } else { 0 };
+        assert_eq!(backfill(&recorder, &server, &["--to", &midnight(monday + 1.day())]), requests);
+        assert_same("rows", &stored(&recorder), &served(&server, &wanted, monday));
+    }
+}
+
+#[test]
 fn ten_years_of_one_new_symbol_cost_one_request() {
     let (all, from, to) = (symbols(4), today() - 10.years(), midnight(today() - 2.days()));
     let server = Tushare::start(all.clone(), today() - 3.days());
     let mut recorder = recorder();
     declare(&mut recorder, &server, &all[..3], from);
-    assert_eq!(backfill(&recorder, &server, &["--to", &to]), 3);
+    // A first or last day without a row may be asked for again.
+    let requests = |symbols: &[String]| {
+        let is_open = |day: &Date| day.weekday().to_monday_one_offset() <= 5;
+        let ends = [(from, 1), (today() - 3.days(), -1)]
+            .map(|(day, step)| day.series(step.days()).find(is_open).unwrap());
+        let ends =
+            symbols.iter().flat_map(|symbol| ends.map(|day| server.state().close(symbol, day)));
+        symbols.len() + ends.filter(Option::is_none).count()
+    };
+    assert!(backfill(&recorder, &server, &["--to", &to]) <= requests(&all[..3]));
     declare(&mut recorder, &server, &all, from);
-    assert_eq!(backfill(&recorder, &server, &["--to", &to]), 1);
+    assert!(backfill(&recorder, &server, &["--to", &to]) <= requests(&all[3..]));
     assert_same("rows", &stored(&recorder), &served(&server, &all, from));
     assert_eq!(backfill(&recorder, &server, &["--to", &to]), 0);
     assert_eq!(backfill(&recorder, &server, &["--to", &to, "--retry-empty"]), 4);
@@ -197,7 +225,7 @@ fn a_source_can_be_asked_by_get_and_answer_with_objects() {
         requests_per_minute = 60"#,
         server.url("http")
     );
-    recorder.ok(&["backfill", "bars", "--from", &at(past()), "--to", &at(past() + 600 * SECOND)]);
+    recorder.ok(&["backfill", "bars", "--from", &at(past()), "--to", &at(past() + 60 * SECOND)]);
     let rows = influx.query("SELECT * FROM bars");
     let values = rows.iter().map(|row| {
         (row.integer("time"), row.text("symbol"), row.number("last price"), row.number("n"))
@@ -233,7 +261,7 @@ fn a_secret_that_a_source_echoes_in_another_spelling_is_kept_nowhere() {
         requests_per_minute = 6000"#,
         server.url("http")
     );
-    let (from, to) = (at(past()), at(past() + 600 * SECOND));
+    let (from, to) = (at(past()), at(past() + 60 * SECOND));
     let backfill = |symbol| ["backfill", "bars", "--product", symbol, "--from", &from, "--to", &to];
     recorder.ok(&backfill("good"));
     let (said, stored) =

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use super::cell::{Cell, Type};
 use super::files::{Files, Written};
 use super::request::Request;
-use crate::archive::{Row, Rows, StoredReply};
+use crate::archive::{Row, Rows, StoredReply, number_in};
 use crate::market::{Dataset, Gap, Time};
 use crate::replay::reorder::Reorder;
 
@@ -40,7 +40,7 @@ pub fn export(
     let mut pending = Reorder::new();
     for reply in replies {
         pending.release(reply.about.start, &mut write)?;
-        for row in wanted_rows(request, symbol, &reply, &mut gaps)? {
+        for row in wanted_rows(request, symbol, &reply, &mut gaps)?.rows {
             match symbol {
                 Some(_) => pending.push(row.time, 0, row),
                 None => write(row)?,
@@ -56,16 +56,17 @@ fn wanted_rows(
     symbol: Option<&str>,
     reply: &StoredReply,
     gaps: &mut Vec<Gap>,
-) -> Result<Vec<Row>> {
-    let Some(record) = request.archive.read_reply(reply, gaps)? else { return Ok(Vec::new()) };
-    let Rows { mut rows, .. } = serde_json::from_slice(&record.entry(0).message.body)?;
+) -> Result<Rows> {
+    let Some(record) = request.archive.read_reply(reply, gaps)? else { return Ok(Rows::default()) };
+    let Rows { mut rows, keys } = serde_json::from_slice(&record.entry(0).message.body)?;
     rows.retain(|row| {
         symbol.is_none_or(|symbol| row.symbol == symbol) && request.span.contains(&row.time)
     });
-    Ok(rows)
+    Ok(Rows { keys, rows })
 }
 
-/// Every field that occurs. It is a number unless some row has anything else there.
+/// Every field that occurs. It is a number unless some row has anything else there. A symbol or a
+/// date in a string stays text, though it may look like a number.
 fn fields(
     request: &Request,
     symbol: Option<&str>,
@@ -73,10 +74,14 @@ fn fields(
 ) -> Result<IndexMap<String, Type>> {
     let mut fields = IndexMap::new();
     for reply in replies {
-        for row in wanted_rows(request, symbol, reply, &mut Vec::new())? {
+        let Rows { keys, rows } = wanted_rows(request, symbol, reply, &mut Vec::new())?;
+        for row in rows {
             for (name, value) in row.values()? {
+                let is_label = value.get().starts_with('"') && keys.contains(&name);
                 let kind = fields.entry(name).or_insert(Type::Number);
-                if value.get() != "null" && value.get().parse::<f64>().is_err() {
+                if !matches!(value.get(), "null" | r#""""#)
+                    && (is_label || number_in(value).is_none())
+                {
                     *kind = Type::Text;
                 }
             }
@@ -93,6 +98,7 @@ fn write_row(files: &mut Files, fields: &IndexMap<String, Type>, row: &Row) -> R
     };
     let texts: Vec<Option<String>> = fields.keys().map(text).collect();
     let theirs = texts.iter().zip(fields.values()).map(|(text, kind)| match (text, kind) {
+        (Some(text), Type::Number) if text.is_empty() => Cell::Empty,
         (Some(text), Type::Number) => Cell::Figure(text),
         (Some(text), _) => Cell::Text(text),
         (None, _) => Cell::Empty,
