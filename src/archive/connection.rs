@@ -22,6 +22,7 @@ pub struct Archive {
     pub(super) codec: RefCell<Codec>,
     /// Executions whose records are lost are being taken in again.
     pub(super) restores_executions: Cell<bool>,
+    undoes_writes: bool,
     directory: Directory,
     path: PathBuf,
     access: Access,
@@ -159,6 +160,7 @@ impl Archive {
             format: Format::BLANK,
             codec: RefCell::default(),
             restores_executions: Cell::new(false),
+            undoes_writes: false,
             directory: directory.clone(),
             path: path.into(),
             access,
@@ -192,10 +194,15 @@ impl Archive {
             let open =
                 rusqlite::Transaction::new_unchecked(&self.sql, TransactionBehavior::Immediate)?;
             let outcome = work(&Transaction(self))?;
-            open.commit()?;
+            if self.undoes_writes { open.rollback() } else { open.commit() }?;
             Ok(outcome)
         };
         self.explained(write())
+    }
+
+    /// For a dry run: each transaction is carried out, and then undone.
+    pub fn undoing_writes(self) -> Self {
+        Self { undoes_writes: true, ..self }
     }
 
     /// Skips the flush to disk on each commit, for a connection whose writes can be redone.

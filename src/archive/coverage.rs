@@ -20,6 +20,8 @@ pub enum State {
     Empty,
     /// The source no longer has it.
     Expired,
+    /// An import has brought executions, and cannot tell whether they are all.
+    Unconfirmed,
     /// The source sent a row that cannot be understood.
     Unreadable,
     Pruned,
@@ -32,10 +34,11 @@ impl State {
     fn firmness(self) -> u8 {
         match self {
             Self::Empty | Self::Expired => 0,
-            Self::Have => 1,
-            Self::Unreadable => 2,
-            Self::Damaged => 3,
-            Self::Pruned => 4,
+            Self::Unconfirmed => 1,
+            Self::Have => 2,
+            Self::Unreadable => 3,
+            Self::Damaged => 4,
+            Self::Pruned => 5,
         }
     }
 }

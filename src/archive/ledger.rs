@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::columns::stream_at;
 use super::connection::{Archive, Transaction};
 use super::schema::Format;
-use crate::market::{Span, Stream, Time};
+use crate::market::{Offset, Span, Stream, Time, overlap};
+
+/// Takes the place of a destination for what holds of any.
+pub const ANY_DESTINATION: &str = "";
 
 /// What one list says of a span.
 pub trait Mark: Clone + Eq + Serialize + DeserializeOwned {
@@ -30,6 +33,23 @@ pub struct Owed {
 /// Another recorder may have shipped this time. It has no end while that one is shipping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Foreign;
+
+/// An earlier recorder wrote this time's levels to InfluxDB, from where they were imported. Any
+/// destination may be that database under another URL, or a copy of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct History {
+    pub database: String,
+    /// What takes the times of its points to ours.
+    pub offset: Offset,
+}
+
+/// Whether a destination was found to have the levels of a `History`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EarlierLevels {
+    Present,
+    Absent,
+}
 
 /// A board's levels that are older than `levels_retention`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +76,14 @@ impl Mark for Foreign {
     const LIST: &'static str = "foreign";
 }
 
+impl Mark for History {
+    const LIST: &'static str = "history";
+}
+
+impl Mark for EarlierLevels {
+    const LIST: &'static str = "earlier levels";
+}
+
 impl Mark for OldLevels {
     const LIST: &'static str = "old levels";
 }
@@ -75,6 +103,52 @@ impl Archive {
         let values = params![destination, M::LIST, dataset, product];
         let rows = self.marks_where("AND dataset = ? AND product = ?", values)?;
         Ok(rows.into_iter().map(|(_, span, mark)| (span, mark)).collect())
+    }
+
+    /// The marks that reach into `span`, whole. The index finds them, however long the list is.
+    pub fn marks_during<M: Mark>(
+        &self,
+        destination: &str,
+        stream: &Stream,
+        span: &Span,
+    ) -> Result<RangeMap<Time, M>> {
+        let (dataset, product) = stream.names();
+        let rows = self.marks_where(
+            "AND dataset = ?3 AND product = ?4 AND end > ?5 AND start < ?6 AND start >= coalesce(
+                (SELECT max(start) FROM ledger WHERE destination = ?1 AND list = ?2
+                 AND dataset = ?3 AND product = ?4 AND start < ?5), ?5)",
+            params![destination, M::LIST, dataset, product, span.start, span.end],
+        )?;
+        Ok(rows.into_iter().map(|(_, span, mark)| (span, mark)).collect())
+    }
+
+    /// The imported history in `span`, with what is known of the destination's having its levels.
+    pub fn earlier_levels(
+        &self,
+        destination: &str,
+        stream: &Stream,
+        span: &Span,
+    ) -> Result<RangeMap<Time, Option<EarlierLevels>>> {
+        let mut known = RangeMap::new();
+        for (imported, _) in self.marks_during::<History>(ANY_DESTINATION, stream, span)? {
+            known.insert(imported.clone(), None);
+            for (part, found) in self.marks_during(destination, stream, &imported)? {
+                known.extend(overlap(&part, &imported).map(|part| (part, Some(found))));
+            }
+        }
+        Ok(known)
+    }
+
+    /// Where the destination has, or may have, an earlier recorder's levels.
+    pub fn times_of_earlier_levels(
+        &self,
+        destination: &str,
+        stream: &Stream,
+        span: &Span,
+    ) -> Result<RangeSet<Time>> {
+        let known = self.earlier_levels(destination, stream, span)?.into_iter();
+        let taken = known.filter(|(_, found)| *found != Some(EarlierLevels::Absent));
+        Ok(taken.map(|(span, _)| span).collect())
     }
 
     fn marks_where<M: Mark>(

@@ -245,6 +245,8 @@ struct Tables {
     coverage: Vec<(String, String, i64, i64, State)>,
     destinations: Vec<(String,)>,
     delivered: Vec<(String, String, String, i64, i64)>,
+    /// The ledger's rows that hold for any destination.
+    history: Vec<(String, String, String, i64, i64, String)>,
 }
 
 impl Tables {
@@ -271,13 +273,18 @@ impl Tables {
                 &sql,
                 "SELECT dataset, product, destination, start, end FROM delivered",
             ),
+            history: rows(
+                &sql,
+                "SELECT list, dataset, product, start, end, mark FROM ledger WHERE destination = ''",
+            ),
         }
     }
 
     fn store(&self, transaction: &Transaction, lost_some: bool) -> Result<()> {
         for (dataset, product, low, high, state) in &self.coverage {
             // If records were lost, what was fetched is left uncovered, so that it is fetched again.
-            if *state != State::Damaged && !(lost_some && *state == State::Have) {
+            let has_rows = matches!(state, State::Have | State::Unconfirmed);
+            if *state != State::Damaged && !(lost_some && has_rows) {
                 let insert = "INSERT OR IGNORE INTO coverage VALUES (?, ?, ?, ?, ?)";
                 transaction.execute(insert, params![dataset, product, low, high, state])?;
             }
@@ -285,6 +292,12 @@ impl Tables {
         for row in &self.delivered {
             transaction
                 .execute("INSERT OR IGNORE INTO delivered VALUES (?, ?, ?, ?, ?)", row.clone())?;
+        }
+        for row in &self.history {
+            transaction.execute(
+                "INSERT OR IGNORE INTO ledger VALUES ('', ?, ?, ?, ?, ?, ?)",
+                row.clone(),
+            )?;
         }
         Ok(())
     }

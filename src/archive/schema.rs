@@ -5,8 +5,10 @@
 
 use std::collections::HashSet;
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use super::fault::Damage;
 
@@ -50,6 +52,13 @@ pub fn format_of(sql: &Connection) -> Result<Format> {
         (APPLICATION_ID, _) if word == format.word() && format >= Format::FIRST => Ok(format),
         _ => Err(Damage("its header is not that of a boardd archive".into()).into()),
     }
+}
+
+/// Whether the file is a sound SQLite database, and not boardd's.
+pub fn is_foreign_database(path: &Path) -> bool {
+    let application = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+        .and_then(|sql| sql.query_row("PRAGMA application_id", [], |row| row.get::<_, i32>(0)));
+    application.is_ok_and(|application| application != APPLICATION_ID)
 }
 
 /// SQLite gives no code of its own for "unsupported file format" and the like.

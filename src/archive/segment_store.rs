@@ -127,10 +127,10 @@ impl Archive {
         Ok(segments)
     }
 
-    /// The start of the last segment that began before `time` and has covered anything.
+    /// The start of the last segment that has covered anything before `time`.
     pub(super) fn last_covering_start(&self, stream: &Stream, time: Time) -> Result<Option<Time>> {
-        let query = "SELECT start FROM segments WHERE dataset = ? AND product = ? AND start < ?
-                     AND covered_to IS NOT NULL ORDER BY start DESC LIMIT 1";
+        let query = "SELECT start FROM segments WHERE dataset = ? AND product = ? AND start < ?3
+                     AND covered_from <= ?3 ORDER BY start DESC LIMIT 1";
         let (dataset, product) = stream.names();
         self.value(query, params![dataset, product, time])
     }

@@ -48,6 +48,7 @@ impl Archive {
                 let mark = match state {
                     State::Have | State::Empty => Mark::Have(None),
                     State::Expired => Mark::Gap(Reason::Expired),
+                    State::Unconfirmed => Mark::Gap(Reason::Unconfirmed),
                     State::Unreadable => Mark::Gap(Reason::Unreadable),
                     State::Pruned => Mark::Gap(Reason::Pruned),
                     State::Damaged => Mark::Gap(Reason::Damaged),

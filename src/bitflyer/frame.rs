@@ -11,7 +11,7 @@ use crate::market::{Board, Execution, Message, Spelling, Style, Ticker, Time, pa
 /// The longest frame, REST reply or capture line that is read.
 pub const MAX_FRAME_BYTES: usize = 16 << 20;
 /// Levels are told apart by 512 tags and under 100 ns, which must be enough for a side.
-const MAX_LEVELS_A_SIDE: usize = 50_000;
+pub const MAX_LEVELS_A_SIDE: usize = 50_000;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame {

@@ -13,5 +13,5 @@ mod transport;
 
 pub use channel::Channel;
 pub use envelope::write_frame;
-pub use frame::{Delivery, Frame, MAX_FRAME_BYTES};
+pub use frame::{Delivery, Frame, MAX_FRAME_BYTES, MAX_LEVELS_A_SIDE, Payload};
 pub use transport::Transport;

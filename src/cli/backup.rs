@@ -36,7 +36,7 @@ pub fn run(Arguments { into, range }: &Arguments, setup: &Setup) -> Result<()> {
     match outcome {
         BackedUp::Whole => say(format_args!("copied {size} to {}", file.display())),
         BackedUp::Filled(report) => {
-            filling::print(&report)?;
+            filling::print(&report, false)?;
             filling::check(&report)?;
             say(format_args!("{} is up to date, and holds {size}", file.display()))
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use indicatif::{HumanCount, ProgressBar};
 
-use super::terminal::{note, progress_bar, say};
+use super::terminal::{bar_style, note, progress_bar, say};
 use crate::archive::Archive;
 use crate::fill::{Observer, Outcome, Report};
 use crate::market::{Dataset, Offset, Stream, Time, Uptime, brief_duration, count};
@@ -50,11 +50,25 @@ impl Observer for FillProgress {
         }
     }
 
+    fn reading(&self, what: &str, done: u64, all: u64) {
+        if all > 0 && self.bar.length() != Some(all) {
+            self.bar.set_style(bar_style(true));
+            self.bar.set_length(all);
+            self.bar.reset_eta();
+        }
+        if self.bar.prefix() != what {
+            self.bar.set_prefix(what.to_owned());
+        }
+        self.bar.set_position(done);
+    }
+
+    fn remark(&self, text: &str) {
+        self.bar.suspend(|| note(text));
+    }
+
     fn wait_for_recorder(&self) -> bool {
         let since = self.waiting_since.get().unwrap_or_else(|| {
-            self.bar.suspend(|| {
-                note("waiting for the recorder, whose links may yet fill the latest gap")
-            });
+            self.remark("waiting for the recorder, whose links may yet fill the latest gap");
             Uptime::now()
         });
         self.waiting_since.set(Some(since));
@@ -66,10 +80,10 @@ impl Observer for FillProgress {
     }
 }
 
-pub fn print(report: &Report) -> Result<()> {
+pub fn print(report: &Report, is_dry_run: bool) -> Result<()> {
     let mut touched =
         report.0.iter().filter(|(_, outcome)| outcome.seen > 0 || !outcome.filled.is_empty());
-    touched.try_for_each(|(stream, outcome)| say(describe(stream, outcome)))
+    touched.try_for_each(|(stream, outcome)| say(describe(stream, outcome, is_dry_run)))
 }
 
 /// Fails if something was left that the user should know of.
@@ -92,7 +106,12 @@ pub fn check(report: &Report) -> Result<()> {
     Ok(())
 }
 
-fn describe(stream: &Stream, outcome: &Outcome) -> String {
+fn describe(stream: &Stream, outcome: &Outcome, is_dry_run: bool) -> String {
+    let [fill, add, skip] = if is_dry_run {
+        ["would fill", "would add", "and skip"]
+    } else {
+        ["filled", "added", "skipped"]
+    };
     let noun = match stream.dataset {
         Dataset::Board | Dataset::Ticker | Dataset::Unreadable => "message",
         Dataset::Executions => "execution",
@@ -102,12 +121,12 @@ fn describe(stream: &Stream, outcome: &Outcome) -> String {
     let length = brief_duration(outcome.filled.iter().map(|span| span.end.since(span.start)).sum());
     let filled = match (outcome.filled.first(), outcome.filled.len()) {
         (None, _) => String::new(),
-        (Some(only), 1) => format!("filled {length} from {}; ", only.start.local()),
-        (_, places) => format!("filled {length} in {places} places; "),
+        (Some(only), 1) => format!("{fill} {length} from {}; ", only.start.local()),
+        (_, places) => format!("{fill} {length} in {places} places; "),
     };
     let held = HumanCount(outcome.seen.saturating_sub(outcome.added + outcome.unplaced));
     let mut text = format!(
-        "{stream}: {filled}added {}, skipped {held} already held",
+        "{stream}: {filled}{add} {}, {skip} {held} already held",
         count(outcome.added, noun)
     );
     if outcome.unplaced > 0 {

@@ -81,19 +81,34 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
 fn print(stream: &Stream, StreamGaps { span, timeline, gaps }: &StreamGaps) -> Result<()> {
     let length = span.end.since(span.start);
     // Rounded down, so that 100% means no gap.
-    let share = (timeline.summary(span).0.div_duration_f64(length) * 10_000.0).floor() / 100.0;
+    let percent = |part: Duration| (part.div_duration_f64(length) * 10_000.0).floor() / 100.0;
+    let unconfirmed = timeline.gaps().filter(|(_, reason)| *reason == Reason::Unconfirmed);
+    let unconfirmed: Duration = unconfirmed.map(|(gap, _)| gap.end.since(gap.start)).sum();
+    let shares = match (timeline.summary(span).0, unconfirmed) {
+        (covered, Duration::ZERO) => format!("{:.2}% covered", percent(covered)),
+        (Duration::ZERO, _) => format!("{:.2}% held but unconfirmed", percent(unconfirmed)),
+        (covered, _) => {
+            format!(
+                "{:.2}% covered, {:.2}% held but unconfirmed",
+                percent(covered),
+                percent(unconfirmed)
+            )
+        }
+    };
     let (from, to) = (span.start.local(), span.end.local());
     say(format_args!("{}  {from} to {to}", style(stream).bold()))?;
     let cell = |index: u32| {
         let edge = |index: u32| span.start + length * index / BAR_CELLS;
         match timeline.summary(&(edge(index)..edge(index + 1))) {
             (_, None) => style("█").green().to_string(),
+            (_, Some(Reason::Unconfirmed)) => style("▒").green().to_string(),
             (Duration::ZERO, _) => style("·").red().to_string(),
             _ => style("▄").yellow().to_string(),
         }
     };
     let bar: String = (0..BAR_CELLS).map(cell).collect();
-    say(format_args!("  {bar} {share:.2}% covered, {}", count(gaps.len() as u64, "gap")))?;
+    let missing = gaps.iter().filter(|(_, reason)| *reason != Reason::Unconfirmed).count();
+    say(format_args!("  {bar} {shares}, {}", count(missing as u64, "gap")))?;
     let earlier = gaps.len().saturating_sub(GAPS_LISTED);
     if earlier > 0 {
         say(format_args!(

@@ -64,7 +64,7 @@ enum Command {
     Book(book::Arguments),
     /// Write the book, trades, raw frames or a REST dataset to a file
     Export(export::Arguments),
-    /// Fill gaps from captures, a backup or any other archive
+    /// Take in other recordings: frames in lines, CSV, archives, or an earlier recorder's InfluxDB
     Import(import::Arguments),
     /// Draw a liquidity heatmap or a depth chart
     Plot(plot::Arguments),

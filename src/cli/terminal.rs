@@ -18,14 +18,17 @@ pub fn note(line: impl Display) {
 
 /// Shown only on a terminal, and gone when dropped.
 pub fn progress_bar(label: &str, length: Option<u64>) -> ProgressBar {
-    let template = match length {
-        Some(_) => "{prefix} [{wide_bar}] {percent}%, {eta} left {msg}",
-        None => "{prefix} {spinner} {msg}",
-    };
-    let style =
-        ProgressStyle::with_template(template).expect("a fixed template").progress_chars("=> ");
+    let style = bar_style(length.is_some());
     let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
     bar.with_style(style).with_prefix(label.to_owned()).with_finish(ProgressFinish::AndClear)
+}
+
+pub fn bar_style(has_length: bool) -> ProgressStyle {
+    let template = match has_length {
+        true => "{prefix} [{wide_bar}] {percent}%, {eta} left {msg}",
+        false => "{prefix} {spinner} {msg}",
+    };
+    ProgressStyle::with_template(template).expect("a fixed template").progress_chars("=> ")
 }
 
 /// A progress bar that is told how far through `span` the work has got.

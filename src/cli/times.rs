@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use crate::config::Period;
 use crate::health::TimeRange;
-use crate::market::{Span, Time};
+use crate::market::{Span, Time, pad_date_and_time};
 
 pub const HELP: &str = "A TIME is RFC 3339 (2027-01-04T09:30:00+09:00), a date or time in this \
 machine's zone (2027-01-04, \"2027-01-04 09:30\", 09:30), or a time ago (-90s, -1h, -7d).";
@@ -48,7 +48,7 @@ fn parse_at(text: &str, now: Time, zone: &TimeZone) -> Result<Time, String> {
     if let Ok(timestamp) = text.parse::<jiff::Timestamp>() {
         return timestamp.try_into();
     }
-    let padded = pad(text);
+    let padded = pad_date_and_time(text);
     let today = zone.to_datetime(now.timestamp()).date();
     let time_of_day = || padded.parse::<civil::Time>().ok().filter(|_| padded.find(':') == Some(2));
     let local = padded.parse().ok().or_else(|| Some(today.to_datetime(time_of_day()?)));
@@ -56,21 +56,6 @@ fn parse_at(text: &str, now: Time, zone: &TimeZone) -> Result<Time, String> {
         local.ok_or("it is not a time like 2027-01-04T09:30:00Z, 2027-01-04, 09:30 or -1h")?;
     let timestamp = zone.to_ambiguous_timestamp(local).unambiguous();
     timestamp.map_err(|_| "the clocks changed then: add the offset, as in 01:30-05:00")?.try_into()
-}
-
-/// `2027/1/4 9:30` becomes `2027-01-04 09:30`.
-fn pad(text: &str) -> String {
-    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
-    let whole = whole.replace('/', "-");
-    let parts = whole.split_inclusive(|letter: char| !letter.is_ascii_digit());
-    let pad = |part: &str| {
-        if part.bytes().filter(u8::is_ascii_digit).count() == 1 {
-            format!("0{part}")
-        } else {
-            part.into()
-        }
-    };
-    parts.map(pad).chain([fraction.into()]).collect()
 }
 
 #[cfg(test)]

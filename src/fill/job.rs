@@ -29,6 +29,9 @@ pub struct Job<'a> {
     pub span: Span,
     /// What is known to take the times of `from` to ours, before anything is measured.
     pub offset: Offset,
+    /// `from` may have diffs that the exchange never sent, such as those into which an export turns
+    /// snapshots. So it adds nothing to covered time.
+    pub is_derived: bool,
     pub observer: &'a dyn Observer,
 }
 
@@ -38,6 +41,11 @@ pub trait Observer {
     fn now(&self) -> Time;
 
     fn progress(&self, _stream: &Stream, _reached: Time) {}
+
+    /// How far an import has got through its input. `all` is 0 where that is not known.
+    fn reading(&self, _what: &str, _done: u64, _all: u64) {}
+
+    fn remark(&self, _text: &str) {}
 
     /// The recorder may still fill a recent gap by itself. Returns whether to look again.
     fn wait_for_recorder(&self) -> bool {
@@ -72,6 +80,13 @@ pub struct Outcome {
     pub left_from: Option<Time>,
 }
 
+impl Outcome {
+    /// Whether nothing was left for a later fill.
+    pub fn is_whole(&self) -> bool {
+        self.contradicted.is_empty() && self.left_from.is_none()
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Report(pub BTreeMap<Stream, Outcome>);
 
@@ -94,7 +109,7 @@ impl<'a> Job<'a> {
         observer: &'a dyn Observer,
     ) -> Self {
         let (name, products, span, offset) = ("", &[][..], Time::ALWAYS, Offset::ZERO);
-        Self { from, into, purpose, name, products, span, offset, observer }
+        Self { from, into, purpose, name, products, span, offset, is_derived: false, observer }
     }
 
     pub(super) fn wants(&self, stream: &Stream) -> bool {

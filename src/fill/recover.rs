@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::job::{Job, Observer, Purpose, Report};
 use super::run::fill;
-use super::staging::Staging;
+use super::staging::{Beat, Staging};
 use crate::archive::{Archive, Directory, Next, Segment, Walk, is_damage};
 use crate::market::{Reason, Time};
 
@@ -50,7 +50,7 @@ pub fn recover(damaged: &Path, into: &Archive, observer: &dyn Observer) -> Resul
     // Without their rows nothing says what these cover. They come last, to be held against the rest.
     let mut orphans = salvaged.orphans;
     orphans.sort_by_key(|orphan| orphan.span.start);
-    let mut staging = Staging::new(directory, Reason::Damaged)?;
+    let mut staging = Staging::new(directory, Reason::Damaged, Beat::Unknown)?;
     for orphan in orphans {
         stage(&salvage, orphan, &mut staging)?;
     }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::clock::Clocks;
 use super::job::{Job, Purpose, Report};
-use super::{executions, plain, replies, spliced};
+use super::{executions, history, plain, replies, spliced};
 use crate::market::{Dataset, Stream, brief_duration};
 
 /// The caller holds the importer's lock on `job.into`. What it did is added to `report`, also if it fails.
@@ -30,6 +30,7 @@ pub fn fill(job: &Job, report: &mut Report) -> Result<()> {
     }
     for streams in streams.chunk_by(|one, next| one.dataset == next.dataset) {
         for stream in streams {
+            history::carry(job, &clocks, stream)?;
             match stream.dataset {
                 Dataset::Board | Dataset::Ticker => {
                     spliced::fill(job, &clocks, stream, report.of(stream))?

@@ -20,6 +20,8 @@ use crate::splice::{Mark, Provenance, REACH, RecordingId, Splicer, Timing};
 const STRETCH: Duration = Duration::from_mins(2);
 /// Our messages are needed this far around those that are compared.
 const MARGIN: Duration = REACH.saturating_mul(2);
+/// A table's times may be this far from those that it was exported from.
+const ROUNDING: Duration = Duration::from_millis(1);
 /// A stretch of a crash day, and the time for which messages wait.
 const MOST_WAITING: i64 = 1 << 16;
 
@@ -160,6 +162,9 @@ impl StreamFill<'_> {
                 for (doubt, reason) in self.doubts(&their.shifted, span, &lost) {
                     splicer.doubt(id, doubt, reason);
                 }
+                if job.is_derived {
+                    splicer.expect_no_snapshots(id);
+                }
                 commit.estimated.extend(segment.estimated.then_some(id));
                 open.push((id, SegmentReader::new(job.from, segment.clone(), *offset, span)?));
             }
@@ -173,8 +178,11 @@ impl StreamFill<'_> {
                 for damaged in &found_damaged {
                     splicer.doubt(*id, damaged.clone(), self.reason(Reason::Damaged));
                 }
-                for incoming in messages {
+                for mut incoming in messages {
                     outcome.seen += u64::from(!incoming.is_repeat);
+                    let around = widen(&incoming.mark.time.instant(), ROUNDING);
+                    incoming.is_repeat |=
+                        job.is_derived && splicer.held().covered.overlaps(&around);
                     splicer.push(*id, incoming);
                 }
                 if reader.is_done {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use rangemap::RangeSet;
 
-use crate::archive::{Archive, Directory, Effort, Entry, Scratch, Segment, SegmentWriter};
-use crate::market::{Dataset, Kind, Reason, Span, Stamper, Stream, Time};
+use crate::archive::{Archive, Directory, Effort, Entry, Scratch, Segment, SegmentWriter, State};
+use crate::market::{Dataset, Kind, Reason, Span, Stamper, Stream, TICK, Time, widen};
 use crate::splice::{Evidence, Finding, LONGEST_BEAT, Origin, Way};
 
 /// A board with a single snapshot is broken by a silence of this length.
@@ -16,11 +16,28 @@ const LONGEST_LULL: Duration = Duration::from_mins(10);
 /// A snapshot after a silence of this length is that of a new connection.
 const RECONNECTED_AFTER: Duration = Duration::from_secs(30);
 
+/// Executions that lie further apart are not shown as one stretch that is held.
+const LONGEST_PAUSE_IN_TRADING: Duration = Duration::from_hours(1);
+
+/// What is known of a recording's snapshots before it is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Beat {
+    /// It has a beat if it shows one, and is otherwise broken by a long silence.
+    Unknown,
+    /// Nothing but the beat tells of an outage.
+    Required,
+    /// It has a beat, or else a snapshot after each outage and nowhere else, as a table of levels has.
+    OrAfterOutages,
+}
+
 pub struct Staging {
     pub archive: Archive,
+    beat: Beat,
     /// Why a run ends.
     reason: Reason,
     streams: BTreeMap<Stream, Staged>,
+    /// The times of executions, each widened by half the longest pause.
+    traded: BTreeMap<Stream, RangeSet<Time>>,
     _scratch: Scratch,
 }
 
@@ -31,6 +48,8 @@ struct Staged {
     last_stamp: Option<Time>,
     /// How many snapshots have followed another on the beat.
     beats: u32,
+    /// The messages that came within a beat of a snapshot, less those that did not.
+    majority_near_a_snapshot: i64,
 }
 
 struct OpenRun {
@@ -43,15 +62,19 @@ struct OpenRun {
     /// The last message before a long silence since the last snapshot.
     fell_silent: Option<Time>,
     reconnects: RangeSet<Time>,
+    /// The time between each snapshot and the message before it, for `Beat::OrAfterOutages`.
+    pauses_before_snapshots: Vec<Span>,
 }
 
 impl Staging {
-    pub fn new(directory: &Directory, reason: Reason) -> Result<Self> {
+    pub fn new(directory: &Directory, reason: Reason, beat: Beat) -> Result<Self> {
         let scratch = directory.scratch()?;
         Ok(Self {
             archive: Archive::open_scratch(&scratch)?,
+            beat,
             reason,
             streams: BTreeMap::new(),
+            traded: BTreeMap::new(),
             _scratch: scratch,
         })
     }
@@ -72,6 +95,8 @@ impl Staging {
     }
 
     pub fn add(&mut self, stream: &Stream, entry: Entry) -> Result<()> {
+        // As it will be stored. One that lay before its segment's start would count as lead-in.
+        let entry = Entry { received: entry.received.floor(TICK), ..entry };
         if self
             .staged(stream)
             .run
@@ -80,12 +105,19 @@ impl Staging {
         {
             self.note_silence(stream, entry.received)?;
         }
+        if stream.dataset == Dataset::Executions {
+            self.note_trade(stream, entry.received);
+        }
         let staged = self.streams.get_mut(stream).expect("it was just put in");
         let run = staged.run.get_or_insert_with(|| OpenRun::new(stream, entry.received));
         let time = entry.received.max(run.last);
         if stream.dataset == Dataset::Board {
             let is_on_the_beat = run.last_snapshot.is_some_and(|last| time <= last + LONGEST_BEAT);
             staged.beats += u32::from(entry.message.kind == Kind::Snapshot && is_on_the_beat);
+            staged.majority_near_a_snapshot += if is_on_the_beat { 1 } else { -1 };
+            if self.beat == Beat::OrAfterOutages && entry.message.kind == Kind::Snapshot {
+                run.pauses_before_snapshots.push(run.last.just_after()..time);
+            }
             run.see(time, &entry);
         }
         run.last = time;
@@ -96,14 +128,46 @@ impl Staging {
         Ok(())
     }
 
+    /// Takes executions that have no receive time, as REST's have none. `times` are theirs, in order.
+    pub fn add_executions(&mut self, stream: &Stream, times: &[Time], reply: &Entry) -> Result<()> {
+        let Some((&first, last)) = times.first().zip(times.last()) else { return Ok(()) };
+        times.iter().for_each(|&time| self.note_trade(stream, time));
+        self.archive
+            .write(|transaction| transaction.add_reply(stream, first..last.just_after(), reply))
+    }
+
+    fn note_trade(&mut self, stream: &Stream, time: Time) {
+        let around = widen(&time.instant(), LONGEST_PAUSE_IN_TRADING / 2);
+        self.traded.entry(stream.clone()).or_default().insert(around);
+    }
+
+    /// Ends an import's runs, and marks the times of its executions as held but unconfirmed.
+    pub fn finish(&mut self) -> Result<()> {
+        self.end_runs(|_| true)?;
+        let margin = LONGEST_PAUSE_IN_TRADING / 2;
+        self.archive.write(|transaction| {
+            for (stream, stretches) in &self.traded {
+                for Span { start, end } in stretches.iter().cloned() {
+                    let held = (start + margin).floor(TICK)..end - margin;
+                    transaction.cover(stream, &held, State::Unconfirmed)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
     /// A ticker may well be quiet, but not together with a board that has a beat.
     fn note_silence(&mut self, stream: &Stream, now: Time) -> Result<()> {
         let product = stream.names().1;
         let [board, ticker] =
             [Dataset::Board, Dataset::Ticker].map(|dataset| Stream::new(dataset, product));
         let silence = |stream| Some(now.since(self.streams.get(stream)?.run.as_ref()?.last));
-        let has_beat = self.streams.get(&board).is_some_and(|staged| staged.beats > 1);
-        let longest = if has_beat { LONGEST_BEAT } else { LONGEST_LULL };
+        let shows_a_beat = self.streams.get(&board).is_some_and(|staged| staged.beats > 1);
+        let longest = match self.beat {
+            Beat::OrAfterOutages => Duration::MAX,
+            Beat::Unknown if !shows_a_beat => LONGEST_LULL,
+            Beat::Unknown | Beat::Required => LONGEST_BEAT,
+        };
         if silence(&board).is_some_and(|silence| silence > longest) {
             if silence(&ticker).is_some_and(|silence| silence > longest) {
                 self.end_run(&ticker)?;
@@ -119,14 +183,31 @@ impl Staging {
         run.evidence.conclude();
         run.take_findings();
         let mut doubts = run.reconnects;
-        // Snapshots that stop for good may be those of a client that asks for only one or two.
-        let counts = |doubt: &Span| staged.beats > u32::from(doubt.end == Time::MAX);
-        doubts.extend(run.doubts.into_iter().filter(counts));
+        match self.beat {
+            // Snapshots that stop for good may be those of a client that asks for only one or two.
+            Beat::Unknown => doubts.extend(
+                run.doubts
+                    .into_iter()
+                    .filter(|doubt| staged.beats > u32::from(doubt.end == Time::MAX)),
+            ),
+            Beat::OrAfterOutages if staged.beats < 2 || staged.majority_near_a_snapshot < 0 => {
+                doubts = run
+                    .pauses_before_snapshots
+                    .into_iter()
+                    .filter(|pause| !pause.is_empty())
+                    .collect()
+            }
+            Beat::OrAfterOutages | Beat::Required => doubts.extend(run.doubts),
+        }
         for whole in doubts.gaps(&run.writer.segment.span.clone()) {
             run.writer.cover(&whole);
         }
         run.writer.segment.ended = Some(self.reason);
         self.archive.write(|transaction| run.writer.save(transaction))
+    }
+
+    pub fn has_open_runs(&self) -> bool {
+        self.streams.values().any(|staged| staged.run.is_some())
     }
 
     /// Ends the runs of the streams that `is_meant` picks.
@@ -149,6 +230,7 @@ impl OpenRun {
             doubts: RangeSet::new(),
             fell_silent: None,
             reconnects: RangeSet::new(),
+            pauses_before_snapshots: Vec::new(),
         }
     }
 

@@ -103,6 +103,9 @@ pub fn remedy(dataset: &Dataset, reason: Reason) -> Option<&'static str> {
         (_, Reason::Expired) => {
             "Expired: bitFlyer keeps executions for 31 days. Only `boardd import` can add older ones."
         }
+        (_, Reason::Unconfirmed) => {
+            "Unconfirmed: these executions can be exported and queried. `boardd backfill` confirms those of the last 31 days."
+        }
         (_, Reason::Unreadable) => {
             "Unreadable: `boardd export unreadable all` has the rows, and `boardd backfill --retry-empty` asks again."
         }

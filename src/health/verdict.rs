@@ -188,7 +188,7 @@ fn expiring_hole(archive: &Archive, stream: &Stream, now: Time) -> Result<Option
     let hole = archive
         .timeline(stream, &soon, now)?
         .gaps()
-        .find(|(_, reason)| *reason == Reason::NotFetched);
+        .find(|(_, reason)| matches!(reason, Reason::NotFetched | Reason::Unconfirmed));
     Ok(hole.map(|(hole, _)| {
         let when = match hole.start.since(expiry) {
             Duration::ZERO => "is dropping them now".into(),

@@ -186,7 +186,7 @@ fn points_for(reason: Reason) -> Duration {
     match reason {
         // InfluxDB keeps what the archive gives up.
         Reason::Pruned => Duration::ZERO,
-        Reason::NotRecorded | Reason::CaptureBreak | Reason::Expired => HOUR,
+        Reason::NotRecorded | Reason::CaptureBreak | Reason::Expired | Reason::Unconfirmed => HOUR,
         _ => 31 * 24 * HOUR,
     }
 }

@@ -103,7 +103,9 @@ impl Expiry<'_> {
     }
 
     fn expire(&mut self, span: &Span) -> Result<u64> {
-        let copied = self.archive.copied_times(self.destination, self.stream)?;
+        let mut copied = self.archive.copied_times(self.destination, self.stream)?;
+        let earlier = self.archive.times_of_earlier_levels(self.destination, self.stream, span)?;
+        copied.extend(earlier.iter().map(|earlier| widen(earlier, STAMP_REACH)));
         let timeline = self.archive.timeline(self.stream, &widen(span, STAMP_REACH), self.now)?;
         let covered = timeline
             .covered()

@@ -83,14 +83,16 @@ impl Prices {
 
 /// A measurement whose shards differ gets floats, wherever it takes them.
 fn existing_type(client: &mut Client, measurement: &str) -> Result<Option<PriceType>> {
-    let answer = if_answered(client.query(&format!("SHOW FIELD KEYS FROM {}", name(measurement))))?;
-    let rows = answer.iter().flatten().flat_map(|series| &series.values);
+    Ok(if_answered(price_types(client, measurement))?.and_then(|types| types.first().copied()))
+}
+
+/// The types that `price` has in a measurement's shards, floats first.
+pub fn price_types(client: &mut Client, measurement: &str) -> Result<Vec<PriceType>> {
+    let answer = client.query(&format!("SHOW FIELD KEYS FROM {}", name(measurement)))?;
+    let rows = answer.iter().flat_map(|series| &series.values);
     let has = |kind: &str| {
         rows.clone().any(|row| matches!(&row[..], [key, found] if key == "price" && found == kind))
     };
-    Ok(match (has("float"), has("integer")) {
-        (true, _) => Some(PriceType::Float),
-        (_, true) => Some(PriceType::Integer),
-        _ => None,
-    })
+    let types = [("float", PriceType::Float), ("integer", PriceType::Integer)].into_iter();
+    Ok(types.filter(|(kind, _)| has(kind)).map(|(_, price)| price).collect())
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::client::{Client, Scheme};
@@ -15,26 +16,26 @@ const FAILURES_TO_GIVE_UP: u32 = 3;
 pub const STATEMENTS_A_REQUEST: usize = 100;
 
 #[derive(Debug, Deserialize)]
-pub struct Series {
+pub struct Series<Row = Vec<Value>> {
     #[serde(default)]
     pub tags: HashMap<String, String>,
     #[serde(default)]
     columns: Vec<String>,
-    #[serde(default)]
-    pub values: Vec<Vec<Value>>,
+    #[serde(default = "Vec::new")]
+    pub values: Vec<Row>,
     #[serde(default)]
     partial: bool,
 }
 
 #[derive(Deserialize)]
-struct Answer {
-    results: Vec<Outcome>,
+struct Answer<Row> {
+    results: Vec<Outcome<Row>>,
 }
 
 #[derive(Deserialize)]
-struct Outcome {
-    #[serde(default)]
-    series: Vec<Series>,
+struct Outcome<Row> {
+    #[serde(default = "Vec::new")]
+    series: Vec<Series<Row>>,
     error: Option<String>,
 }
 
@@ -88,10 +89,19 @@ impl Client {
 
     /// The series of each statement, from one request.
     pub fn query_all(&mut self, statements: &[String]) -> Result<Vec<Vec<Series>>> {
+        self.query_rows(statements)
+    }
+
+    /// Like `query_all`, with rows of a known shape.
+    pub fn query_rows<Row: DeserializeOwned>(
+        &mut self,
+        statements: &[String],
+    ) -> Result<Vec<Vec<Series<Row>>>> {
         let outcomes = self.post(&statements.join(";"))?;
         // After one error the other statements are not run, and version 1 can lose its cause.
         if statements.len() > 1 && outcomes.iter().any(|outcome| outcome.error.is_some()) {
-            return statements.iter().map(|statement| self.query(statement)).collect();
+            let alone = |statement| Ok(self.query_rows(std::slice::from_ref(statement))?.remove(0));
+            return statements.iter().map(alone).collect();
         }
         if outcomes.len() != statements.len() {
             bail!(Unanswered::Unable("it gives no result".into()));
@@ -109,7 +119,7 @@ impl Client {
         outcomes.into_iter().map(series).collect()
     }
 
-    fn post(&mut self, statements: &str) -> Result<Vec<Outcome>> {
+    fn post<Row: DeserializeOwned>(&mut self, statements: &str) -> Result<Vec<Outcome<Row>>> {
         let path = format!("/query?db={}&epoch=ns", encode(&self.config.database));
         let content = ("content-type", "application/x-www-form-urlencoded");
         let form = format!("q={}", encode(statements));

@@ -10,6 +10,7 @@ use super::batch::Batch;
 use super::client::Client;
 use super::compare::Comparison;
 use super::coverage_points::CoveragePoints;
+use super::earlier_levels;
 use super::query::if_answered;
 use super::range_reader::RangeReader;
 use super::selection::{Selection, levels_from};
@@ -90,6 +91,7 @@ impl Resend {
             let Some((stream, span, owed)) = self.next(archive, destination, now)? else {
                 return Ok(false);
             };
+            let span = earlier_levels::look_for(client, archive, &stream, span)?;
             let span = ask_about_copies(client, archive, &stream, span, selection.oldest, now)?;
             coverage.say_again(archive, &stream, &span)?;
             let reader = RangeReader::new(archive, &stream, &span)?;

@@ -1,16 +1,20 @@
 //! Which of a message's points the database should have. Shipping and checking both go by this.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::Result;
-use rangemap::RangeSet;
+use rangemap::{RangeMap, RangeSet};
 
 use super::batch::{Batch, Lane};
 use super::points;
-use crate::archive::{Archive, Entry, OldLevels};
+use crate::archive::{Archive, EarlierLevels, Entry, OldLevels};
 use crate::config;
-use crate::market::{Dataset, EXECUTION_LATENCY, Execution, Kind, Stream, Time, widen};
+use crate::market::{Dataset, EXECUTION_LATENCY, Execution, Kind, Span, Stream, Time, widen};
 use crate::replay::Follower;
+
+/// Imported history is looked up for this much time at once.
+const HISTORY_WINDOW: Duration = Duration::from_hours(1);
 
 /// It reads the ledger once, and so is made anew for each batch.
 pub struct Selection<'a> {
@@ -24,6 +28,7 @@ pub struct Selection<'a> {
     foreign: HashMap<Stream, RangeSet<Time>>,
     delivered: HashMap<Stream, RangeSet<Time>>,
     kept: HashMap<Stream, RangeSet<Time>>,
+    history: HashMap<Stream, (Span, RangeMap<Time, Option<EarlierLevels>>)>,
 }
 
 pub fn levels_from(config: &config::Influx, now: Time) -> Time {
@@ -66,6 +71,7 @@ impl<'a> Selection<'a> {
             foreign: HashMap::new(),
             delivered: HashMap::new(),
             kept: HashMap::new(),
+            history: HashMap::new(),
         }
     }
 
@@ -78,6 +84,7 @@ impl<'a> Selection<'a> {
         self.foreign.clear();
         self.delivered.clear();
         self.kept.clear();
+        self.history.clear();
     }
 
     /// Adds an entry's points. `time` is the entry's, as the ledger counts it.
@@ -94,20 +101,38 @@ impl<'a> Selection<'a> {
             Kind::Reply => Lane::Old,
             _ => lane,
         };
+        let earlier_levels = self.earlier_levels(stream, time)?;
         if stream.dataset.is_spliced()
             && entry.stamp.is_some()
-            && self.may_have_a_copy(stream, &entry)?
+            && (earlier_levels.is_none() || self.may_have_a_copy(stream, &entry)?)
         {
             batch.hold_back(stream, time.instant());
             entry.stamp = None;
         }
         let (archive, destination, now) = (self.archive, self.destination, self.now);
         let kept = || kept_levels(archive, destination, stream, now);
-        let has_levels =
-            time >= self.levels_from || cached(&mut self.kept, stream, kept)?.contains(&time);
+        let has_levels = earlier_levels == Some(EarlierLevels::Absent)
+            && (time >= self.levels_from || cached(&mut self.kept, stream, kept)?.contains(&time));
         points::write(stream, &entry, has_levels, follower, &mut batch.lines)?;
         batch.note(Some(stream), time.instant(), lane);
         Ok(())
+    }
+
+    /// `None` in imported history about which the database has yet to be asked.
+    fn earlier_levels(&mut self, stream: &Stream, time: Time) -> Result<Option<EarlierLevels>> {
+        if stream.dataset != Dataset::Board {
+            return Ok(Some(EarlierLevels::Absent));
+        }
+        let at = |known: &RangeMap<_, _>| *known.get(&time).unwrap_or(&Some(EarlierLevels::Absent));
+        if let Some((_, known)) = self.history.get(stream).filter(|(span, _)| span.contains(&time))
+        {
+            return Ok(at(known));
+        }
+        let window = time..time + HISTORY_WINDOW;
+        let known = self.archive.earlier_levels(self.destination, stream, &window)?;
+        let found = at(&known);
+        self.history.insert(stream.clone(), (window, known));
+        Ok(found)
     }
 
     /// Another recorder's copy has another time, so each level would be there twice.

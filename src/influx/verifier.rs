@@ -197,6 +197,8 @@ fn compare_messages(
     let Some(span) = parts.reduce(|one, other| hull(Some(one), other)) else { return Ok(()) };
     let comparison = Comparison::new(client, selection, stream, &span, MINUTE)?;
     let mut explained = archive.copied_times(destination, stream)?;
+    let earlier = archive.times_of_earlier_levels(destination, stream, &span)?;
+    explained.extend(earlier.iter().map(|earlier| widen(earlier, STAMP_REACH)));
     explained.extend(comparison.absent.iter().map(|absent| widen(absent, STAMP_REACH)));
     let (kept, mut has_old_levels) = (kept_levels(archive, destination, stream, now)?, false);
     for (index, counted) in comparison.measurements.iter().enumerate() {
@@ -207,7 +209,8 @@ fn compare_messages(
                 && stream.dataset == Dataset::Board
                 && start < selection.levels_from + STAMP_REACH;
             if has_expired {
-                has_old_levels |= counts.surplus() > 0 && !kept.overlaps(&minute);
+                has_old_levels |=
+                    counts.surplus() > 0 && !kept.overlaps(&minute) && !earlier.overlaps(&minute);
             } else if held.overlaps(&minute) && !explained.overlaps(&minute) {
                 finding.surplus += counts.surplus();
             }

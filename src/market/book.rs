@@ -62,6 +62,13 @@ impl Board {
         }
     }
 
+    pub fn push(&mut self, side: Side, level: Level) {
+        match side {
+            Side::Bid => self.bids.push(level),
+            Side::Ask => self.asks.push(level),
+        }
+    }
+
     pub fn levels(&self) -> impl Iterator<Item = (Side, Level)> {
         let side = |side| self.side(side).iter().map(move |&level| (side, level));
         side(Side::Bid).chain(side(Side::Ask))

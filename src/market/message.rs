@@ -90,12 +90,18 @@ impl<'a> Message<'a> {
         }
     }
 
+    /// Whether it only moves the mid price. A recorder of levels keeps no trace of it.
+    pub fn is_empty_diff(&self) -> bool {
+        self.kind == Kind::Diff && packed::levels(&self.body).is_none()
+    }
+
     /// Fills `board` from a snapshot or a diff.
     pub fn unpack(&self, board: &mut Board) -> Result<()> {
         packed::unpack(&self.body, board).context("a board message in the archive is malformed")
     }
 
-    /// Equal for two recordings' copies of one message, however each spells it.
+    /// Equal for two recordings' copies of one message, however each spells it. Some recorders
+    /// keep no mid price, so that counts only where there are no levels.
     pub fn value(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.kind.hash(&mut hasher);
@@ -104,6 +110,9 @@ impl<'a> Message<'a> {
                 let ticker = Ticker::parse(&self.body).unwrap_or_default();
                 (ticker.tick_id.map(f64::to_bits), ticker.timestamp.map(RawValue::get))
                     .hash(&mut hasher);
+            }
+            Kind::Snapshot | Kind::Diff if let Some(levels) = packed::levels(&self.body) => {
+                levels.hash(&mut hasher)
             }
             _ => self.body.hash(&mut hasher),
         }

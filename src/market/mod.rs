@@ -21,6 +21,6 @@ pub use message::{Kind, Message, Shared, Spelling, Style, Ticker};
 pub use product::Product;
 pub use reason::{Gap, Reason};
 pub use stamper::Stamper;
-pub use time::{Offset, Span, TICK, Time, hull, overlap, round_out, widen};
+pub use time::{Offset, Span, TICK, Time, hull, overlap, pad_date_and_time, round_out, widen};
 pub use uptime::Uptime;
 pub use wording::{brief_duration, count};

@@ -83,6 +83,16 @@ pub fn unpack(mut bytes: &[u8], board: &mut Board) -> Option<()> {
     bytes.is_empty().then_some(())
 }
 
+/// What stands for the levels alone, whatever the mid price: the power of ten, the counts and the
+/// first price, and then the remaining bytes. `None` if there are no levels.
+pub fn levels(mut bytes: &[u8]) -> Option<([u64; 4], &[u8])> {
+    let mid = Decimal::from_units(take_size(&mut bytes)?).unwrap_or_default();
+    let [zeros, bids, asks] = [(); 3].map(|()| take_number(&mut bytes));
+    let start = mid.units() / POWERS_OF_TEN.get(zeros? as usize)?;
+    let first_price = start.wrapping_add_signed(take_signed(&mut bytes)?);
+    Some(([zeros?, bids?, asks?, first_price], bytes))
+}
+
 /// The digits without up to 8 trailing zeros, and how many those were.
 #[inline]
 fn trailing_zeros(units: u64) -> (u64, usize) {
@@ -142,6 +152,8 @@ mod tests {
             let (board, mut back) = (Board { mid_price, bids, asks }, Board::default());
             unpack(&pack(&board), &mut back).unwrap();
             assert_eq!(back, board);
+            assert_eq!(levels(&pack(&board)), levels(&pack(&Board { mid_price: None, ..back })));
+            assert_eq!(levels(&pack(&board)).is_none(), counts == [0, 0]);
         }
     }
 }

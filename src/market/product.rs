@@ -13,6 +13,17 @@ impl Product {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// `None` unless the code is spelled just as the exchange would.
+    pub fn exactly(code: &str) -> Option<Self> {
+        code.parse().ok().filter(|product: &Self| product.as_str() == code)
+    }
+
+    /// Whether it is known to trade in whole yen.
+    pub fn has_whole_prices(&self) -> bool {
+        matches!(self.as_str(), "BTC_JPY" | "FX_BTC_JPY" | "ETH_JPY")
+            || self.0.starts_with("BTCJPY")
+    }
 }
 
 impl FromStr for Product {

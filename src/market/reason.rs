@@ -26,6 +26,7 @@ pub enum Reason {
     Pruned,
     NotFetched,
     Expired,
+    Unconfirmed,
 }
 
 impl fmt::Display for Reason {
@@ -54,6 +55,7 @@ impl Reason {
             Self::Pruned => "it was pruned",
             Self::NotFetched => "it has not been fetched",
             Self::Expired => "the source no longer has it",
+            Self::Unconfirmed => "imported executions are held, but REST has not confirmed them",
         }
     }
 }

@@ -205,6 +205,21 @@ impl Neg for Offset {
     }
 }
 
+/// `2027/1/4 9:30` becomes `2027-01-04 09:30`.
+pub fn pad_date_and_time(text: &str) -> String {
+    let (whole, fraction) = text.split_at(text.find(['.', ',']).unwrap_or(text.len()));
+    let whole = whole.replace('/', "-");
+    let parts = whole.split_inclusive(|letter: char| !letter.is_ascii_digit());
+    let pad = |part: &str| {
+        if part.bytes().filter(u8::is_ascii_digit).count() == 1 {
+            format!("0{part}")
+        } else {
+            part.into()
+        }
+    };
+    parts.map(pad).chain([fraction.into()]).collect()
+}
+
 /// What two spans have in common, which may be nothing.
 pub fn overlap(one: &Span, other: &Span) -> Option<Span> {
     Some(one.start.max(other.start)..one.end.min(other.end)).filter(|span| !span.is_empty())

@@ -75,7 +75,9 @@ impl Seen {
         if link.is_none() {
             alignment.add_strays(&ours, theirs, prior, began);
         }
-        let unseen = (0..ours.len()).filter(|&our| !alignment.they_have[our] && !was_seen[our]);
+        let is_optional = |our: usize| link.is_none() && ours[our].message.is_empty_diff();
+        let unseen = (0..ours.len())
+            .filter(|&our| !alignment.they_have[our] && !was_seen[our] && !is_optional(our));
         let unseen = unseen.map(|our| Unseen {
             stamp: places[our].stamp,
             kind: ours[our].kind(),

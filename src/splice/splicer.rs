@@ -82,6 +82,12 @@ impl Splicer {
         self.recordings[index].undecided_from = time;
     }
 
+    /// The recording may have diffs in the place of snapshots.
+    pub fn expect_no_snapshots(&mut self, id: RecordingId) {
+        let index = self.index(id);
+        self.recordings[index].omits_snapshots = true;
+    }
+
     /// Ends a doubt that had no end.
     pub fn trust_from(&mut self, id: RecordingId, time: Time) {
         let index = self.index(id);

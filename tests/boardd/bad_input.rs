@@ -78,12 +78,19 @@ fn a_reply_over_the_limit_is_refused() {
 fn an_import_past_a_limit_is_refused_with_its_cause() {
     let recorder = recorder();
     let padded = [vec![b' '; 1 << 20], vec![b'\n']].concat().repeat(100);
+    let frames = capture_text(&market(Profile::TINY, 1, 3));
+    let book = "symbol,timestamp,is_snapshot,side,price,amount\n";
+    let row = |product: &str| format!("{product},1772452800,true,bid,1,1\n");
+    let products = String::from_iter((0..300).map(|number| row(&format!("P{number}"))));
     for (content, words) in [
         (vec![b'x'; 17 << 20], "line 1 is over the limit of 16 MiB"),
         (zstd::encode_all(&padded[..], 3).unwrap(), "unpacks to over 5000 times its size"),
-        ("a,b\n".repeat(5000).into(), "1000 lines in a row are not those of a capture"),
-        (capture_text(&market(Profile::TINY, 1, 3)).replace('\n', "\r").into(), "end in CR alone"),
-        ("price,size\n1,2\n".into(), "this is not a capture (line 1"),
+        ((frames.clone() + &"a,b\n".repeat(5000)).into(), "1000 lines in a row cannot be read"),
+        ((format!("{book}{}", "x\n".repeat(5000))).into(), "1000 lines in a row cannot be read"),
+        ((format!("{book}{}", "x".repeat(17 << 20))).into(), "line 2 is over the limit of 16 MiB"),
+        ((format!("{book}{}", ",x".repeat(2000))).into(), "over 1024 cells"),
+        ((format!("{book}{}", row("X").repeat(50_001))).into(), "over 50000 levels"),
+        ((format!("{book}{products}")).into(), "more than 256 products"),
     ] {
         std::fs::write(recorder.path("bad"), content).unwrap();
         assert_says(&recorder.fails(&["import", "bad"]), &[words]);

@@ -1,7 +1,6 @@
 //! Filling gaps from captures.
 
-use std::io::Write;
-
+use crate::forms::gzip;
 use crate::support::*;
 
 fn board_lines(capture: &str) -> Vec<&str> {
@@ -43,11 +42,6 @@ fn importing_twice_and_exporting_returns_real_lines_byte_for_byte() {
 fn a_file_as_users_save_it_imports_like_a_clean_one() {
     let frames = market(Profile::TINY, 41, 30);
     let clean = capture_text(&frames);
-    let gzip = |text: &str| {
-        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        encoder.write_all(text.as_bytes()).unwrap();
-        encoder.finish().unwrap()
-    };
     let (front, back) = clean.split_at(clean.len() / 2);
     let whole_gzip = gzip(&clean);
     for (index, content) in [
@@ -90,7 +84,7 @@ fn a_bad_line_is_named_and_becomes_a_break() {
     assert_says(&String::from_utf8_lossy(&output.stderr), &["in, line 61"]);
     assert_same("frames", &recorder.frames(FX), &frames);
     assert_eq!(recorder.gap_reasons(FX), ["capture_break"]);
-    assert_says(&recorder.fails(&["import", "absent.log"]), &["cannot read absent.log"]);
+    assert_says(&recorder.fails(&["import", "absent.log"]), &["absent.log: it cannot be read"]);
 }
 
 #[test]

@@ -5,8 +5,6 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use boardd::archive::{Archive, Interleave};
-use boardd::fill::{Report, Unobserved};
-use boardd::import::Import;
 use boardd::market::{Dataset, Gap, Reason, Stream, Time};
 use boardd_sim::{
     DAY, Frame, Gateway, Kind, SECOND, capture_text, oracle, read_capture, real_captures,
@@ -138,9 +136,7 @@ fn record(
 fn import(into: &Archive, frames: &[Frame], skew: i64) -> Result<()> {
     let skewed = |frame: &Frame| Frame { time: frame.time + skew, ..frame.clone() };
     let text = capture_text(&Vec::from_iter(frames.iter().map(skewed)));
-    let observer = &Unobserved(Time(START + DAY));
-    let mut import = Import { into, products: &[], observer, report: Report::default() };
-    import.capture("capture", text.as_bytes(), &mut |_| panic!("the capture is faulty"))
+    crate::importing::import_text(into, &text, START + DAY).map(drop)
 }
 
 fn stream() -> Stream {

@@ -5,6 +5,7 @@
 
 mod captures;
 mod disk;
+mod importing;
 mod machine;
 mod network;
 mod oracle;

@@ -5,12 +5,13 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use boardd::archive::{Archive, Directory, is_read_failure};
 use boardd::fill::{Report, TooEarly, Unobserved, back_up, recover, verify};
-use boardd::import::Import;
+use boardd::import::Place;
 use boardd::market::Time;
 use boardd_sim::{DAY, Gateway, Mode, SECOND, Store};
 use rangemap::RangeSet;
 
 use crate::disk;
+use crate::importing::{import, import_text};
 use crate::machine::Machine;
 use crate::network::{Event, Network};
 use crate::oracle::{History, Oracle, holds_enough_of};
@@ -251,14 +252,7 @@ impl Run<'_> {
             Action::Check => check(&Archive::open(&directory)?)?,
             Action::Backup => self.back_up()?,
             Action::ImportBackup if self.backup.has_archive()? => {
-                let into = &self.open_recovered()?;
-                let mut import = Import {
-                    into,
-                    products: &[],
-                    observer: &Unobserved(Time(now)),
-                    report: Report::default(),
-                };
-                import.archive("backup", &self.backup.archive())?;
+                import(&self.open_recovered()?, Place::Archive(self.backup.archive()), now)?;
             }
             Action::Restore if self.reads_fail_until <= now => {
                 if !self.backup.has_archive()? {
@@ -322,11 +316,7 @@ impl Run<'_> {
     }
 
     fn import(&self, into: &Archive, capture: &str) -> Result<Report> {
-        let observer = Unobserved(Time(self.machine.now + self.scenario.longest_delay()));
-        let mut import =
-            Import { into, products: &[], observer: &observer, report: Report::default() };
-        import.capture("capture", capture.as_bytes(), &mut |_| panic!("the capture is faulty"))?;
-        Ok(import.report)
+        import_text(into, capture, self.machine.now + self.scenario.longest_delay())
     }
 
     /// Stops, and does what `status` would ask for.

@@ -39,8 +39,8 @@ impl Recording {
         let passed = unseen_within(&comparison.unseen, &(last.stamp..next.stamp));
         let only_snapshots = passed.iter().all(|unseen| unseen.kind == Kind::Snapshot);
         // Between twins, snapshots that it lacks show only that its server has another beat.
-        self.has_own_beat |=
-            !passed.is_empty() && only_snapshots && self.twins > 0 && has_twin_ahead;
+        self.has_own_beat |= self.omits_snapshots
+            || (!passed.is_empty() && only_snapshots && self.twins > 0 && has_twin_ahead);
         let lacks_nothing = passed.is_empty() || (only_snapshots && self.has_own_beat);
         if incoming.follows_a_loss || !lacks_nothing {
             self.output.lose_book();

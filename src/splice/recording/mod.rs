@@ -84,6 +84,8 @@ pub struct Recording {
     last_stamp: Time,
     last_snapshot: Option<Time>,
     has_own_beat: bool,
+    /// It may have diffs in the place of snapshots, and so lacks nothing where it lacks those.
+    pub omits_snapshots: bool,
     was_among_strangers: bool,
     seen: Seen,
     output: Output,
@@ -108,6 +110,7 @@ impl Recording {
             last_stamp: Time::MIN,
             last_snapshot: None,
             has_own_beat: false,
+            omits_snapshots: false,
             was_among_strangers: false,
             undecided_from: None,
             seen: Seen::default(),

@@ -1,7 +1,9 @@
 //! What must hold for any input to the parsers that boardd has of its own. The fuzzer uses it too.
 
 use boardd::archive::{Header, Record, SegmentId};
-use boardd::bitflyer::{Delivery, Frame, Transport, board_json, capture, write_frame};
+use boardd::bitflyer::{Delivery, Frame, Transport, board_json, write_frame};
+use boardd::import::table::{Column, Table};
+use boardd::import::{spelling, times};
 use boardd::market::{Board, Book, Dataset, Decimal, Kind, Spelling, Stream, Time, packed};
 
 pub fn check(input: &[u8]) {
@@ -9,8 +11,11 @@ pub fn check(input: &[u8]) {
     boards(input);
     packed_board(input);
     record(input);
+    logged_line(input);
+    table(input);
     if let Ok(text) = str::from_utf8(input) {
-        frames(Transport::JsonRpc, capture::split(text).map_or(text, |(_, frame)| frame));
+        time(text);
+        frames(Transport::JsonRpc, text.find('{').map_or(text, |start| &text[start..]));
         frames(Transport::SocketIo, text);
     }
 }
@@ -19,6 +24,37 @@ fn numbers(input: &[u8]) {
     if let Ok(number) = Decimal::parse(input) {
         assert_eq!(str::from_utf8(input).unwrap().parse(), Ok(number.to_f64()));
         assert_eq!(number.to_string().parse(), Ok(number));
+    }
+}
+
+fn time(text: &str) {
+    if let Ok(time) = times::read(text, None) {
+        assert_eq!(times::read(&time.to_string(), None).unwrap(), time);
+    }
+}
+
+/// A line gives a time just when it gives messages.
+fn logged_line(input: &[u8]) {
+    let mut deliveries = Vec::new();
+    if let Ok(spelled) = spelling::parse(input, None, &mut Board::default(), &mut deliveries) {
+        assert_eq!(matches!(spelled, spelling::Spelled::Messages(_)), !deliveries.is_empty());
+    }
+}
+
+/// The first line is the header. A number that is read has the digits of its cell.
+fn table(input: &[u8]) {
+    let mut lines = input.split(|&byte| byte == b'\n');
+    let Some(Ok(Some(mut table))) = lines.next().map(Table::from_header) else { return };
+    for line in lines {
+        if !matches!(table.read_row(line), Ok(true)) {
+            continue;
+        }
+        table.time(Column::Time, None).ok();
+        let digits = |text: &str| text.replace(|letter| !matches!(letter, '1'..='9'), "");
+        let cell = table.text(Column::Price);
+        if let Ok(price) = table.number(Column::Price) {
+            assert_eq!(digits(&price.to_string()), digits(cell.split(['e', 'E']).next().unwrap()));
+        }
     }
 }
 

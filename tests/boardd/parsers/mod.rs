@@ -11,9 +11,12 @@ use crate::support::*;
 #[test]
 fn mutated_frames_are_read_rightly_or_refused() {
     let (frames, mut random) = (market(Profile::TINY, 120, 60), fastrand::Rng::with_seed(120));
-    let seeds = Vec::from_iter(
-        frames.iter().flat_map(|frame| [frame.line(), frame.socket_io(), frame.payload.clone()]),
-    );
+    let spellings = |frame: &Frame| {
+        let one = std::slice::from_ref(frame);
+        let forms = crate::forms::ALL.iter().map(|form| form(one));
+        [frame.socket_io(), frame.payload.clone()].into_iter().chain(forms).collect::<Vec<_>>()
+    };
+    let seeds = Vec::from_iter(frames.iter().flat_map(spellings));
     for _ in 0..100_000 {
         let mut input = seeds[random.usize(..seeds.len())].clone().into_bytes();
         for _ in 0..random.usize(..3) {
@@ -34,6 +37,7 @@ fn mutated_frames_are_read_rightly_or_refused() {
                     "],",
                     "\\",
                     "é",
+                    ",",
                 ])
                 .unwrap();
             input.splice(at..at + random.usize(..2), piece.bytes());
