@@ -206,6 +206,12 @@ impl Staging {
         self.archive.write(|transaction| run.writer.save(transaction))
     }
 
+    /// Whether the last snapshot would be doubted, if the run ended before the diffs that explain it.
+    pub fn awaits_diffs(&self, stream: &Stream) -> bool {
+        let run = self.streams.get(stream).and_then(|staged| staged.run.as_ref());
+        run.is_some_and(|run| run.evidence.undecided_from().is_some())
+    }
+
     pub fn has_open_runs(&self) -> bool {
         self.streams.values().any(|staged| staged.run.is_some())
     }

@@ -81,8 +81,8 @@ impl BadLines {
             (_, Some(number), _) => bail!(
                 "its gzip data is cut off in line {number}, and starts anew there; the rest is imported"
             ),
-            (Some(_), ..) if is_table => {
-                bail!("{} cannot be read; the rest is imported", count(self.count, "row"))
+            (Some(first), ..) if is_table => {
+                bail!("{} cannot be read ({first}); the rest is imported", count(self.count, "row"))
             }
             _ => Ok(()),
         }

@@ -11,13 +11,13 @@ use crate::archive::{ANY_DESTINATION, Entry, History, Interleave, State};
 use crate::fill::{Beat, Staging};
 use crate::influx::{Client, HistoryPages, Recorded, RecordedBoard, recorded_boards};
 use crate::market::{
-    Kind, Offset, Reason, Shared, Span, Stream, TICK, Time, count, overlap, widen,
+    Kind, Message, Offset, Reason, Span, Stream, TICK, Time, count, overlap, widen,
 };
 use crate::splice::{LONGEST_BEAT, Way};
 
 /// What an interruption can cost.
 const PART: Duration = Duration::from_hours(1);
-/// A stretch is read this far into the next, so that they share a beat.
+/// A stretch is read this far into the next, so that they share a snapshot.
 const OVERLAP: Duration = LONGEST_BEAT.saturating_mul(3);
 /// The first and last of boardd's own time may be the earlier recorder's too.
 const HANDOVER: Duration = Duration::from_mins(1);
@@ -36,16 +36,16 @@ struct BoardImport<'a, 'i> {
     broken_messages: u64,
 }
 
-/// A snapshot is judged by the diffs after it, so the next part begins with this one's last beat.
+/// It ends with the snapshot that the next begins with.
 struct Part {
     staging: Staging,
     start: Time,
-    /// The messages from the last snapshot but one, or from the last if the beat was missed.
-    last_beat: Vec<(Time, Shared)>,
+    /// The last snapshot at which it could end.
+    last_seam: Time,
     /// The times in which the recorder was writing.
     runs: Vec<Span>,
-    /// How many of its messages the part before it has too.
-    repeats: u64,
+    /// Whether the part before it has its first message too.
+    goes_on: bool,
 }
 
 /// What has failed is in `importer.failures`. The error is for a database that has nothing to give.
@@ -163,7 +163,7 @@ impl BoardImport<'_, '_> {
     fn read(&mut self, client: &mut Client, span: Span, progress: impl Fn(Time)) -> Result<()> {
         let (stream, (sender, pages)) =
             (self.stream.clone(), crossbeam_channel::bounded(PAGES_READ_AHEAD));
-        self.begin_part(span.start, Vec::new())?;
+        self.part = Some(Part::new(self.importer, span.start, false)?);
         let outcome = std::thread::scope(|scope| {
             scope.spawn(move || {
                 let mut reader = HistoryPages::new(client, &stream, span);
@@ -189,18 +189,15 @@ impl BoardImport<'_, '_> {
             let part = self.part.as_mut().expect("a part is open while pages are read");
             let Some(message) = message else {
                 part.note_write(time);
-                // Repeated without this message, it would pass for whole.
-                part.last_beat.clear();
                 self.broken_messages += 1;
                 part.staging.end_run(&self.stream)?;
                 continue;
             };
-            let is_last = message.kind == Kind::Snapshot && time >= part.start + PART;
-            part.add(&self.stream, time, message.into())?;
-            if is_last {
-                let last_beat = part.last_beat.clone();
+            part.add(&self.stream, time, &message)?;
+            if part.last_seam >= part.start + PART {
                 self.end_part()?;
-                self.begin_part(last_beat[0].0, last_beat)?;
+                let next = Part::new(self.importer, time, true)?;
+                self.part.insert(next).add(&self.stream, time, &message)?;
             }
         }
         Ok(())
@@ -218,24 +215,8 @@ impl BoardImport<'_, '_> {
         Ok(stamps)
     }
 
-    fn begin_part(&mut self, start: Time, repeated: Vec<(Time, Shared)>) -> Result<()> {
-        let staging =
-            Staging::new(self.importer.into.directory(), Reason::CaptureBreak, Beat::Required)?;
-        let repeats = repeated.len() as u64;
-        let part = self.part.insert(Part {
-            staging,
-            start,
-            last_beat: Vec::new(),
-            runs: Vec::new(),
-            repeats,
-        });
-        repeated.into_iter().try_for_each(|(time, message)| part.add(&self.stream, time, message))
-    }
-
     fn end_part(&mut self) -> Result<()> {
-        let Some(Part { mut staging, start, last_beat, runs, repeats }) = self.part.take() else {
-            return Ok(());
-        };
+        let Some(Part { mut staging, start, last_seam, runs, goes_on }) = self.part.take() else { return Ok(()) };
         staging.finish()?;
         let history = History { database: self.database.clone(), offset: Offset::ZERO };
         staging.archive.write(|transaction| {
@@ -244,10 +225,10 @@ impl BoardImport<'_, '_> {
         })?;
         self.importer.fill_from(&self.name, &staging.archive, false)?;
         let outcome = self.importer.report.of(&self.stream);
-        outcome.seen = outcome.seen.saturating_sub(repeats);
-        // In a dry run the repeats were not found held.
+        outcome.seen = outcome.seen.saturating_sub(goes_on.into());
+        // In a dry run the repeated snapshot was not found held.
         outcome.added = outcome.added.min(outcome.seen);
-        let done = start..last_beat.first().map_or(start, |(time, _)| *time);
+        let done = start..last_seam;
         if done.is_empty() || !outcome.is_whole() {
             return Ok(());
         }
@@ -260,6 +241,11 @@ impl BoardImport<'_, '_> {
 }
 
 impl Part {
+    fn new(importer: &Importer, start: Time, goes_on: bool) -> Result<Self> {
+        let staging = Staging::new(importer.into.directory(), Reason::CaptureBreak, Beat::Required)?;
+        Ok(Self { staging, start, last_seam: start, runs: Vec::new(), goes_on })
+    }
+
     fn note_write(&mut self, time: Time) {
         match self.runs.last_mut() {
             Some(run) if time < run.end + LONGEST_BEAT => run.end = time.just_after(),
@@ -267,19 +253,13 @@ impl Part {
         }
     }
 
-    fn add(&mut self, stream: &Stream, time: Time, message: Shared) -> Result<()> {
+    fn add(&mut self, stream: &Stream, time: Time, message: &Message) -> Result<()> {
         self.note_write(time);
         let stamp = self.staging.stamp(stream, time);
         self.staging.add(stream, Entry::new(time, Some(stamp), message.borrowed()))?;
-        let snapshot =
-            self.last_beat.iter().rposition(|(_, earlier)| earlier.kind == Kind::Snapshot);
-        let on_the_beat = snapshot.filter(|&index| time <= self.last_beat[index].0 + LONGEST_BEAT);
-        if message.kind == Kind::Snapshot {
-            self.last_beat.drain(..on_the_beat.unwrap_or(self.last_beat.len()));
-        } else if on_the_beat.is_none() {
-            return Ok(());
+        if message.kind == Kind::Snapshot && !self.staging.awaits_diffs(stream) {
+            self.last_seam = time;
         }
-        self.last_beat.push((time, message));
         Ok(())
     }
 }

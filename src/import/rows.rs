@@ -80,6 +80,7 @@ fn is_bitflyers(table: &Table) -> Result<bool> {
     match table.bytes(Column::Exchange) {
         [] if table.has(Column::Exchange) => bail!("it names no exchange"),
         [] => Ok(true),
+        name if !name.is_ascii() => Err(table.fault(Column::Exchange, "is not an exchange's name")),
         name => Ok(name.get(..8).is_some_and(|start| start.eq_ignore_ascii_case(b"bitflyer"))),
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use jiff::tz::{self, TimeZone};
 use jiff::{Timestamp, civil};
 
-use crate::market::{Time, pad_date_and_time};
+use crate::market::{Decimal, Time, pad_date_and_time};
 
 #[derive(Debug, thiserror::Error)]
 #[error("the time `{0:.40}` has no zone: name it, as in --zone Asia/Tokyo or --zone UTC")]
@@ -40,6 +40,13 @@ fn since_1970(text: &str) -> Option<Time> {
 }
 
 fn loosely_spelled(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp> {
+    // Java writes seconds so. A spreadsheet keeps six digits at most.
+    if let Some((digits, "9" | "+9" | "+09")) = text.split_once(['e', 'E'])
+        && digits.len() > "1.79385".len()
+        && let Ok(seconds) = text.parse::<Decimal>()
+    {
+        return Ok(Timestamp::from_nanosecond(i128::from(seconds.units()) * 10)?);
+    }
     ensure!(
         text.replace(',', ".").parse::<f64>().is_err(),
         "`{text:.40}` is not a Unix time with all its digits; a spreadsheet may have rounded it"
@@ -74,6 +81,7 @@ mod tests {
         let japan = TimeZone::fixed(tz::offset(9));
         for text in [
             "1793847601.5",
+            "1.7938476015E9",
             "1793847601500",
             "1793847601500000.0",
             "1793847601500000000",
