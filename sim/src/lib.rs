@@ -5,6 +5,7 @@
 
 mod disk;
 mod exchange;
+pub mod forms;
 mod frame;
 mod gateway;
 pub mod http;

@@ -216,7 +216,9 @@ impl BoardImport<'_, '_> {
     }
 
     fn end_part(&mut self) -> Result<()> {
-        let Some(Part { mut staging, start, last_seam, runs, goes_on }) = self.part.take() else { return Ok(()) };
+        let Some(Part { mut staging, start, last_seam, runs, goes_on }) = self.part.take() else {
+            return Ok(());
+        };
         staging.finish()?;
         let history = History { database: self.database.clone(), offset: Offset::ZERO };
         staging.archive.write(|transaction| {
@@ -242,7 +244,8 @@ impl BoardImport<'_, '_> {
 
 impl Part {
     fn new(importer: &Importer, start: Time, goes_on: bool) -> Result<Self> {
-        let staging = Staging::new(importer.into.directory(), Reason::CaptureBreak, Beat::Required)?;
+        let staging =
+            Staging::new(importer.into.directory(), Reason::CaptureBreak, Beat::Required)?;
         Ok(Self { staging, start, last_seam: start, runs: Vec::new(), goes_on })
     }
 

@@ -1,7 +1,7 @@
 //! Filling gaps from captures.
 
-use crate::forms::gzip;
 use crate::support::*;
+use boardd_sim::forms::gzip;
 
 fn board_lines(capture: &str) -> Vec<&str> {
     capture.lines().filter(|line| line.contains("lightning_board_")).collect()

@@ -1,7 +1,7 @@
 //! Other recorders' files: their spellings, many at once, and those that fail.
 
-use crate::forms::{self, gzip, with_one_snapshot, write_files};
 use crate::support::*;
+use boardd_sim::forms::{gzip, with_one_snapshot, write_files};
 
 /// Times are whole microseconds in some forms.
 fn in_microseconds(frames: Vec<Frame>) -> Vec<Frame> {

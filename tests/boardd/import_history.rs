@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use crate::forms::baseline_points;
 use crate::support::*;
+use boardd_sim::forms::baseline_points;
 
 const LEVELS: &str = "lightning_board_FX_BTC_JPY";
 

@@ -1,6 +1,5 @@
 //! Books and executions in CSV.
 
-use crate::forms;
 use crate::support::*;
 
 fn import(recorder: &Recorder, csv: impl AsRef<[u8]>, options: &[&str]) -> std::process::Output {

@@ -9,7 +9,6 @@ mod builds;
 mod clock;
 mod damage;
 mod exports;
-mod forms;
 mod full_disk;
 mod import;
 mod import_files;

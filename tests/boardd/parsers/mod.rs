@@ -13,7 +13,7 @@ fn mutated_frames_are_read_rightly_or_refused() {
     let (frames, mut random) = (market(Profile::TINY, 120, 60), fastrand::Rng::with_seed(120));
     let spellings = |frame: &Frame| {
         let one = std::slice::from_ref(frame);
-        let forms = crate::forms::ALL.iter().map(|form| form(one));
+        let forms = forms::ALL.iter().map(|form| form(one));
         [frame.socket_io(), frame.payload.clone()].into_iter().chain(forms).collect::<Vec<_>>()
     };
     let seeds = Vec::from_iter(frames.iter().flat_map(spellings));

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use crate::support::*;
+use crate::{Frame, Kind, Recorder, SECOND, capture_text, oracle, timestamp};
 
 pub type Form = fn(&[Frame]) -> String;
 
@@ -35,7 +35,9 @@ pub fn after_japans_time(frames: &[Frame]) -> String {
 }
 
 pub fn with_an_added_key(frames: &[Frame]) -> String {
-    lines(frames, |frame| format!(r#"{{"ts":"{}",{}"#, at(frame.time), &frame.json_rpc()[1..]))
+    lines(frames, |frame| {
+        format!(r#"{{"ts":"{}",{}"#, timestamp(frame.time), &frame.json_rpc()[1..])
+    })
 }
 
 pub fn wrapped(frames: &[Frame]) -> String {

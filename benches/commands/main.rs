@@ -1,7 +1,9 @@
 //! Each command as users call it, on archives of 1, 10 and 30 days. Parts: `1`, `10`, `30`,
-//! and `segments` for an archive that is broken into very many.
+//! `segments` for an archive that is broken into very many, and `imports` for each kind of input.
 //! The archives take some minutes to make, and are kept in the target directory.
 
+mod imports;
+#[path = "../support/mod.rs"]
 mod support;
 
 use std::io::BufRead;
@@ -121,6 +123,9 @@ fn main() {
     }
     if is_asked_for("segments") {
         on_many_segments();
+    }
+    if is_asked_for("imports") {
+        imports::of_each_kind();
     }
 }
 
