@@ -232,10 +232,16 @@ impl Directory {
             return false;
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let own = self.archive().canonicalize().unwrap_or_default();
         name.starts_with(ARCHIVE)
             || (name.starts_with(SET_ASIDE) && name.contains(".sqlite"))
-            || ["", "-wal", "-shm"].iter().any(|suffix| with_suffix(&own, suffix) == path)
+            || self.has_its_archive_at(&path)
+    }
+
+    /// Whether `path` is one of the files that this directory's archive consists of.
+    pub fn has_its_archive_at(&self, path: &Path) -> bool {
+        let Ok(own) = self.archive().canonicalize() else { return false };
+        let path = path.canonicalize().unwrap_or(path.into());
+        ["", "-wal", "-shm"].iter().any(|suffix| with_suffix(&own, suffix) == path)
     }
 
     fn entries(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {

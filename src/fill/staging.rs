@@ -8,12 +8,12 @@ use anyhow::Result;
 use rangemap::RangeSet;
 
 use crate::archive::{Archive, Directory, Effort, Entry, Scratch, Segment, SegmentWriter, State};
-use crate::market::{Dataset, Kind, Reason, Span, Stamper, Stream, TICK, Time, widen};
+use crate::market::{Dataset, Kind, Reason, Span, Stamper, Stream, TICK, Time, hull, widen};
 use crate::splice::{Evidence, Finding, LONGEST_BEAT, Origin, Way};
 
 /// A board with a single snapshot is broken by a silence of this length.
 const LONGEST_LULL: Duration = Duration::from_mins(10);
-/// A snapshot after a silence of this length is that of a new connection.
+/// A snapshot soon after a silence of this length is that of a new connection.
 const RECONNECTED_AFTER: Duration = Duration::from_secs(30);
 
 /// Executions that lie further apart are not shown as one stretch that is held.
@@ -59,8 +59,10 @@ struct OpenRun {
     evidence: Evidence,
     /// What the evidence has found. It counts only if the recording has a beat.
     doubts: RangeSet<Time>,
-    /// The last message before a long silence since the last snapshot.
-    fell_silent: Option<Time>,
+    /// Whether the pause before the next message is suspect, however short it is.
+    may_have_reconnected: bool,
+    /// The latest suspect silence, unless a snapshot has come since.
+    silence: Option<Span>,
     reconnects: RangeSet<Time>,
     /// The time between each snapshot and the message before it, for `Beat::OrAfterOutages`.
     pauses_before_snapshots: Vec<Span>,
@@ -212,6 +214,17 @@ impl Staging {
         run.is_some_and(|run| run.evidence.undecided_from().is_some())
     }
 
+    /// The next message may be of a new connection. A board's will show that by a snapshot.
+    pub fn suspect_a_reconnection(&mut self, stream: &Stream) -> Result<()> {
+        if stream.dataset != Dataset::Board {
+            return self.end_run(stream);
+        }
+        if let Some(run) = &mut self.staged(stream).run {
+            run.may_have_reconnected = true;
+        }
+        Ok(())
+    }
+
     pub fn has_open_runs(&self) -> bool {
         self.streams.values().any(|staged| staged.run.is_some())
     }
@@ -234,7 +247,8 @@ impl OpenRun {
             last_snapshot: None,
             evidence: Evidence::new(start),
             doubts: RangeSet::new(),
-            fell_silent: None,
+            may_have_reconnected: false,
+            silence: None,
             reconnects: RangeSet::new(),
             pauses_before_snapshots: Vec::new(),
         }
@@ -243,12 +257,15 @@ impl OpenRun {
     fn see(&mut self, time: Time, entry: &Entry) {
         self.evidence.see(time, &entry.message.to_shared());
         self.take_findings();
-        if self.last + RECONNECTED_AFTER <= time {
-            self.fell_silent.get_or_insert(self.last);
+        // A new connection has its first snapshot within a beat.
+        self.silence.take_if(|silence| silence.end + LONGEST_BEAT < time);
+        if std::mem::take(&mut self.may_have_reconnected) || self.last + RECONNECTED_AFTER <= time {
+            self.silence = Some(hull(self.silence.take(), self.last..time));
         }
         if entry.message.kind == Kind::Snapshot {
             self.last_snapshot = Some(time);
-            self.reconnects.extend(self.fell_silent.take().map(|last| last.just_after()..time));
+            let lost = self.silence.take().map(|silence| silence.start.just_after()..time);
+            self.reconnects.extend(lost.filter(|lost| !lost.is_empty()));
         }
     }
 

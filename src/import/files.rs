@@ -52,7 +52,7 @@ pub fn import_files(importer: &mut Importer, inputs: Vec<Input>) -> Result<()> {
             Place::File { path, bytes } => {
                 files.push((turn(&path, importer.zone).unwrap_or(Turn::Rest), name, path, bytes))
             }
-            Place::Pipe(source) => pipes.push((name, source)),
+            Place::Pipe(open) => pipes.push((name, open)),
         }
     }
     files.sort();
@@ -63,11 +63,13 @@ pub fn import_files(importer: &mut Importer, inputs: Vec<Input>) -> Result<()> {
     };
     let (names, files): (Vec<String>, Vec<Listed>) = files.into_iter().map(list).unzip();
     read_files(&mut Recording::new(importer, &names), &names, &files)?;
-    for (name, source) in pipes {
+    for (name, open) in pipes {
         let names = [name];
         let (mut recording, mut bad_lines) =
             (Recording::new(importer, &names), BadLines::default());
-        let outcome = read(source, 0, 0..0, &mut recording, &mut bad_lines);
+        let source = open().context("it cannot be read");
+        let outcome =
+            source.and_then(|source| read(source, 0, 0..0, &mut recording, &mut bad_lines));
         conclude(&mut recording, &names[0], &bad_lines, outcome)?;
         recording.finish()?;
     }

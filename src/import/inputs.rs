@@ -22,8 +22,8 @@ pub enum Place {
         path: PathBuf,
         bytes: u64,
     },
-    /// It can be read only once.
-    Pipe(Box<dyn Read>),
+    /// It can be read only once, and opening it may wait for its writer.
+    Pipe(Box<dyn FnOnce() -> std::io::Result<Box<dyn Read>>>),
 }
 
 /// A directory gives the files below it, but for hidden ones. This must come before `own` is
@@ -34,7 +34,7 @@ pub fn find_inputs(paths: &[PathBuf], own: &Directory) -> (Vec<Input>, Vec<Failu
         if path.as_os_str() == "-" {
             inputs.push(Input {
                 name: "standard input".into(),
-                place: Place::Pipe(Box::new(std::io::stdin())),
+                place: Place::Pipe(Box::new(|| Ok(Box::new(std::io::stdin())))),
             });
             continue;
         }
@@ -66,26 +66,27 @@ pub fn find_inputs(paths: &[PathBuf], own: &Directory) -> (Vec<Input>, Vec<Failu
 /// `None` for a directory that holds no archive.
 fn place_of(path: &Path, own: &Directory) -> Result<Option<Place>> {
     let metadata = path.metadata().context("it cannot be read")?;
-    let archive = if metadata.is_dir() {
+    let file = if metadata.is_dir() {
         let directory = Directory::new(path);
         if !directory.has_archive()? {
             return Ok(None);
         }
         directory.archive()
     } else {
-        let (file, mut start) = (File::open(path).context("it cannot be read")?, Vec::new());
-        if !metadata.is_file() {
-            return Ok(Some(Place::Pipe(Box::new(file))));
-        }
-        file.take(SQLITE_HEADER.len() as u64).read_to_end(&mut start)?;
-        if start != SQLITE_HEADER {
-            return Ok(Some(Place::File { path: path.into(), bytes: metadata.len() }));
-        }
         path.into()
     };
-    ensure!(
-        own.archive().canonicalize().ok() != Some(archive.canonicalize()?),
-        "it is this archive itself"
-    );
-    Ok(Some(Place::Archive(archive)))
+    ensure!(!own.has_its_archive_at(&file), "it is this archive itself");
+    Ok(Some(if metadata.is_dir() || (metadata.is_file() && is_sqlite(path)?) {
+        Place::Archive(file)
+    } else if metadata.is_file() {
+        Place::File { path: file, bytes: metadata.len() }
+    } else {
+        Place::Pipe(Box::new(move || Ok(Box::new(File::open(file)?))))
+    }))
+}
+
+fn is_sqlite(path: &Path) -> Result<bool> {
+    let (file, mut start) = (File::open(path).context("it cannot be read")?, Vec::new());
+    file.take(SQLITE_HEADER.len() as u64).read_to_end(&mut start)?;
+    Ok(start == SQLITE_HEADER)
 }

@@ -15,8 +15,10 @@ use crate::market::{Dataset, Message, Reason, Span, Stream, Time};
 const SILENCE: Duration = Duration::from_secs(30);
 /// Where the time goes back by more than this, another recording begins.
 const STEP_BACK: Duration = Duration::from_secs(1);
-/// A pause of this length between two files is never held against them.
+/// Between two files, a pause that is shorter than the one is never a break, and one that is longer
+/// than the other always.
 const SHORT_PAUSE: Duration = Duration::from_secs(1);
+const LONG_PAUSE: Duration = Duration::from_mins(1);
 const MAX_STEPS_BACK: u32 = 1000;
 const MAX_PRODUCTS: usize = 256;
 
@@ -66,9 +68,13 @@ struct OpenFile {
 }
 
 impl Rhythm {
-    /// A reconnection makes a pause that is unusual, and a missing file one as long as a file.
+    /// A missing file makes a pause that is as long as a file.
     fn goes_on_at(&self, time: Time) -> bool {
-        time.since(self.last) <= (2 * self.longest_pause).min(self.longest_file).max(SHORT_PAUSE)
+        time.since(self.last) <= self.longest_file.clamp(SHORT_PAUSE, LONG_PAUSE)
+    }
+
+    fn is_usual_pause_until(&self, time: Time) -> bool {
+        time.since(self.last) <= (2 * self.longest_pause).max(SHORT_PAUSE)
     }
 }
 
@@ -198,8 +204,14 @@ impl<'a, 'i> Recording<'a, 'i> {
         let own = &mut self.file.rhythm;
         own.longest_pause = own.longest_pause.max(rhythm.longest_pause);
         own.longest_file = own.longest_file.max(rhythm.longest_file);
-        let tails = self.tails.values_mut().filter(|tail| tail.file == earlier);
-        tails.for_each(|tail| tail.file = self.file.index);
+        for (stream, tail) in self.tails.iter_mut().filter(|(_, tail)| tail.file == earlier) {
+            tail.file = self.file.index;
+            if let Some(staging) =
+                self.staging.as_mut().filter(|_| !rhythm.is_usual_pause_until(start))
+            {
+                staging.suspect_a_reconnection(stream)?;
+            }
+        }
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::times::{self, NeedsZone};
-use crate::bitflyer::{Delivery, Frame, json_rpc};
+use crate::bitflyer::{Delivery, Frame, Payload, json_rpc};
 use crate::market::{Board, Product, Spelling, Style, Time};
 
 /// A date, a time of day and an offset.
@@ -52,6 +52,9 @@ pub fn parse(
     let spelled = match before {
         "" => in_an_object(json, zone, board, deliveries)?,
         _ => match decode(json, board, deliveries)? {
+            Some(_) if seems_a_message(line) => {
+                bail!("what follows the time is not a JSON-RPC frame")
+            }
             Some(other) => other,
             None => Spelled::Messages(leading_time(before, zone)?.0),
         },
@@ -136,7 +139,18 @@ fn in_an_object(
         Some(frame) if !members.contains_key("params") => unquoted(frame)?,
         _ => json.into(),
     };
-    if let Some(other) = decode(&frame, board, deliveries)? {
+    if let Some((channel, message)) = members.get("channel").zip(members.get("message"))
+        && seems_a_message(json)
+    {
+        let payload = Payload {
+            channel: &unquoted(channel)?,
+            json: &unquoted(message)?,
+            unusual_frame: None,
+        };
+        if let Frame::Delivery(delivery) = payload.read(board)? {
+            deliveries.push(delivery);
+        }
+    } else if let Some(other) = decode(&frame, board, deliveries)? {
         return Ok(other);
     }
     // These are the recorder's bytes rather than the exchange's, and would take ten times the room.

@@ -24,19 +24,16 @@ pub fn read(text: &str, zone: Option<&TimeZone>) -> Result<Time> {
 
 /// Seconds, or their thousandths, millionths or billionths. From 2001 to 2261 the length tells which.
 fn since_1970(text: &str) -> Option<Time> {
-    let (whole, fraction) = text.split_once(['.', ',']).unwrap_or((text, ""));
-    let places = match whole.len() {
-        10 | 13 | 16 | 19 => 19 - whole.len(),
-        _ => return None,
-    };
-    if !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
+    let (whole, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let fraction = if rest.is_empty() { rest } else { rest.strip_prefix(['.', ','])? };
+    if !matches!(whole.len(), 10 | 13 | 16 | 19)
+        || !fraction.bytes().all(|byte| byte.is_ascii_digit())
+    {
         return None;
     }
-    let mut digits =
-        whole.bytes().chain(fraction.bytes().chain(std::iter::repeat(b'0')).take(places));
-    digits
-        .try_fold(0i64, |nanos, digit| nanos.checked_mul(10)?.checked_add((digit - b'0').into()))
-        .map(Time)
+    let mut digits = fraction.bytes().chain(std::iter::repeat(b'0')).take(19 - whole.len());
+    let append = |nanos: i64, digit: u8| nanos.checked_mul(10)?.checked_add((digit - b'0').into());
+    digits.try_fold(whole.parse().ok()?, append).map(Time)
 }
 
 fn loosely_spelled(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp> {

@@ -82,6 +82,7 @@ impl Backlog {
                 Place { segment: *segment, position: *position, follower }
             }
         };
+        selection.forget_history();
         while place.position < record.next_position() && !batch.is_full() {
             let entry = record.entry((place.position - position) as usize);
             let time = if segment.is_some() { entry.received } else { span.end.just_before() };

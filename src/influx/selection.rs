@@ -84,6 +84,11 @@ impl<'a> Selection<'a> {
         self.foreign.clear();
         self.delivered.clear();
         self.kept.clear();
+        self.forget_history();
+    }
+
+    /// An import notes its history before it adds the records, so this must follow reading one.
+    pub fn forget_history(&mut self) {
         self.history.clear();
     }
 

@@ -47,7 +47,8 @@ fn real_captures_give_the_same_books_in_every_form() {
 #[test]
 fn a_single_snapshot_lasts_through_files_and_lulls_but_not_through_a_missing_file() {
     let mut frames = in_microseconds(with_one_snapshot(&market(Profile::TINY, 131, 300)));
-    frames.retain(|frame| !(70..110).contains(&((frame.time - past()) / SECOND)));
+    // One lull is inside a file, and one across the end of another.
+    frames.retain(|frame| !matches!((frame.time - past()) / SECOND, 10..45 | 100..140));
     let late = past() + 290 * SECOND;
     for form in [forms::capture, forms::as_text, forms::tardis_book] {
         let (whole, holed) = (recorder(), recorder());
@@ -110,6 +111,18 @@ fn files_that_overlap_add_each_message_once() {
     }
     recorder.ok(&["import", "c", "b", "a", "a-copy"]);
     assert_same("messages", &payloads(&recorder.frames(FX)), &payloads(&frames));
+}
+
+#[test]
+fn a_message_may_stand_beside_its_channel_without_a_frame() {
+    let (recorder, frames) = (recorder(), market(Profile::TINY, 129, 20));
+    let line = |frame: &Frame| {
+        let (time, channel, message) = (at(frame.time), frame.channel(), &frame.payload);
+        format!(r#"{{"time":"{time}","channel":"{channel}","message":{message}}}"#) + "\n"
+    };
+    std::fs::write(recorder.path("in"), String::from_iter(frames.iter().map(line))).unwrap();
+    recorder.ok(&["import", "in"]);
+    assert_same("frames", &recorder.frames(FX), &frames);
 }
 
 #[test]

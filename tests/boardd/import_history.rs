@@ -130,36 +130,67 @@ fn the_baselines_history_of_both_real_captures_is_taken_over() {
     the_baseline_records_and_boardd_goes_on(&first, &second);
 }
 
+fn recording_from(exchange: &Exchange, link: usize) -> Recorder {
+    let (rest, url) = (exchange.rest_url(), exchange.link_url(link, JsonRpc));
+    let settings = format!(
+        "[bitflyer]\nrest_url = '{rest}'\nlinks = [{{ transport = 'json-rpc', url = '{url}' }}]"
+    );
+    recorder().recording(settings, &[FX])
+}
+
+#[track_caller]
+fn assert_whole_and_each_level_once(recorder: &Recorder, influx: &Influx, frames: &[Frame]) {
+    assert_eq!(recorder.gap_reasons(FX), [""; 0]);
+    assert_same("messages", &with_levels(&recorder.frames(FX), FX), &with_levels(frames, FX));
+    assert_eq!(influx.count("size", LEVELS), baseline_points(frames).lines().count());
+}
+
+/// The steps of docs/switching.md.
 #[test]
-fn a_handover_leaves_no_gap_and_each_level_once() {
+fn a_temporary_recorder_bridges_the_switch() {
+    let (exchange, influx, frames) =
+        (Exchange::default(), Influx::default(), market(Profile::DEEP, 154, 100));
+    let (bridge, service) =
+        (recording_from(&exchange, 1), recording_from(&exchange, 2).shipping(influx.url()));
+    let baseline = Baseline::start(&exchange, &influx, &[FX]);
+    baseline.record(&between(&frames, 0, 18));
+    let temporary = bridge.start();
+    wait_for("the bridge", || exchange.subscriptions(1) == CHANNELS);
+    baseline.record(&between(&frames, 18, 42));
+    baseline.process.end_with(Signal::KILL);
+    exchange.play(between(&frames, 42, 60), 20.0);
+    let _service = service.start();
+    wait_for("the service", || exchange.subscriptions(2) == CHANNELS);
+    exchange.play(between(&frames, 60, 80), 20.0);
+    bridge.wait_for_board_messages(FX, oracle::board(&between(&frames, 18, 80), FX).count());
+    temporary.stop();
+    exchange.play(between(&frames, 80, 199), 20.0);
+    service.wait_for_board_messages(FX, oracle::board(&between(&frames, 60, 199), FX).count());
+    service.ok(&["import", "--influx", "--from", "-1h"]);
+    service.ok(&["import", bridge.path("data").to_str().unwrap()]);
+    service.ok(&["import", "--influx"]);
+    assert_whole_and_each_level_once(&service, &influx, &frames);
+}
+
+#[test]
+fn what_boardd_recorded_beside_the_baseline_is_shipped_from_where_that_stopped() {
     let (exchange, influx, frames) =
         (Exchange::default(), Influx::default(), market(Profile::DEEP, 152, 60));
     let baseline = Baseline::start(&exchange, &influx, &[FX]);
     baseline.record(&between(&frames, 0, 18));
-    let settings = format!(
-        "[bitflyer]\nrest_url = '{}'\nlinks = [{{ transport = 'json-rpc', url = '{}' }}]",
-        exchange.rest_url(),
-        exchange.link_url(1, JsonRpc)
-    );
-    let mut recorder = recorder().recording(settings, &[FX]).shipping(influx.url());
-    let shipping = recorder.influx.clone();
-    recorder.influx += "\nenabled = false";
+    let mut recorder = recording_from(&exchange, 1).shipping(influx.url());
+    recorder.influx += "enabled = false";
     let daemon = recorder.start();
     wait_for("boardd", || exchange.subscriptions(1) == CHANNELS);
     baseline.record(&between(&frames, 18, 42));
     baseline.process.end_with(Signal::KILL);
     exchange.play(between(&frames, 42, 99), 20.0);
     recorder.wait_for_board_messages(FX, oracle::board(&between(&frames, 18, 99), FX).count());
-    recorder.ok(&["import", "--influx"]);
     daemon.stop();
-    recorder.influx = shipping;
-    recorder.ok(&["ship"]);
-    assert_eq!(recorder.gap_reasons(FX).iter().filter(|reason| *reason != "stopped").count(), 0);
-    assert_same("messages", &with_levels(&recorder.frames(FX), FX), &with_levels(&frames, FX));
-    let sent: usize = with_levels(&frames, FX).iter().map(|(_, sides)| sides.concat().len()).sum();
-    assert_eq!(influx.count("size", LEVELS), sent);
     recorder.ok(&["import", "--influx"]);
-    assert_same("messages", &with_levels(&recorder.frames(FX), FX), &with_levels(&frames, FX));
+    let recorder = recorder.shipping(influx.url());
+    recorder.ok(&["ship"]);
+    assert_whole_and_each_level_once(&recorder, &influx, &frames);
 }
 
 /// A quiet market in whole yen.

@@ -135,5 +135,5 @@ fn another_archive_brings_its_rest_datasets_and_what_they_cover() {
     };
     assert_eq!(plan(&second), plan(&first));
     assert_says(&second.fails(&["import", "data"]), &["this archive itself"]);
-    assert_says(&second.fails(&["import", "."]), &["without an archive"]);
+    assert_says(&second.fails(&["import", "."]), &["this archive itself"]);
 }

@@ -15,5 +15,6 @@ pub fn import(into: &Archive, place: Place, now: i64) -> Result<Report> {
 }
 
 pub fn import_text(into: &Archive, capture: &str, now: i64) -> Result<Report> {
-    import(into, Place::Pipe(Box::new(std::io::Cursor::new(capture.to_owned()))), now)
+    let text = std::io::Cursor::new(capture.to_owned());
+    import(into, Place::Pipe(Box::new(|| Ok(Box::new(text)))), now)
 }
