@@ -41,6 +41,9 @@ impl Clocks {
 
     pub fn measure(job: &Job, streams: &[Stream], is_copy: bool) -> Result<Self> {
         let mut clocks = Self { is_same: false, ..Self::same(is_copy) };
+        if job.knows_offset {
+            return Ok(clocks);
+        }
         for stream in streams.iter().filter(|stream| stream.dataset.is_spliced()) {
             let segments = job.from.segments(stream, &job.span)?;
             let Some(extent) = job.from.extent(stream)? else { continue };

@@ -36,13 +36,13 @@ pub fn carry(job: &Job, clocks: &Clocks, stream: &Stream) -> Result<()> {
 /// beside the earlier recorder, that tells to the message which levels InfluxDB has.
 fn twin_time(job: &Job, stream: &Stream, time: Time, offset: Offset) -> Result<Option<Time>> {
     let mut theirs = our_messages(job.from, stream, &(time.floor(TICK)..time.just_after()))?;
-    let Some(value) = theirs.next()?.map(|walk| walk.entry().message.value()) else {
+    let Some(value) = theirs.next()?.map(|walk| walk.entry().message.value_without_mid()) else {
         return Ok(None);
     };
     let (expected, mut twins) = (time + offset, Vec::new());
     let mut ours = our_messages(job.into, stream, &widen(&expected.instant(), JITTER))?;
     while let Some(walk) = ours.next()? {
-        if walk.entry().message.value() == value {
+        if walk.entry().message.value_without_mid() == value {
             twins.push(walk.entry().received);
         }
     }

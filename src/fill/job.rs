@@ -29,6 +29,8 @@ pub struct Job<'a> {
     pub span: Span,
     /// What is known to take the times of `from` to ours, before anything is measured.
     pub offset: Offset,
+    /// That offset is exact, so nothing is measured, and twins are at the very same time.
+    pub knows_offset: bool,
     /// `from` may have diffs that the exchange never sent, such as those into which an export turns
     /// snapshots. So it adds nothing to covered time.
     pub is_derived: bool,
@@ -109,7 +111,18 @@ impl<'a> Job<'a> {
         observer: &'a dyn Observer,
     ) -> Self {
         let (name, products, span, offset) = ("", &[][..], Time::ALWAYS, Offset::ZERO);
-        Self { from, into, purpose, name, products, span, offset, is_derived: false, observer }
+        Self {
+            from,
+            into,
+            purpose,
+            name,
+            products,
+            span,
+            offset,
+            knows_offset: false,
+            is_derived: false,
+            observer,
+        }
     }
 
     pub(super) fn wants(&self, stream: &Stream) -> bool {

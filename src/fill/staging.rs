@@ -16,6 +16,8 @@ const LONGEST_LULL: Duration = Duration::from_mins(10);
 /// A snapshot soon after a silence of this length is that of a new connection.
 const RECONNECTED_AFTER: Duration = Duration::from_secs(30);
 
+/// So many are no run of short outages.
+const BEATS_BEYOND_DOUBT: u32 = 100;
 /// Executions that lie further apart are not shown as one stretch that is held.
 const LONGEST_PAUSE_IN_TRADING: Duration = Duration::from_hours(1);
 
@@ -117,7 +119,11 @@ impl Staging {
             let is_on_the_beat = run.last_snapshot.is_some_and(|last| time <= last + LONGEST_BEAT);
             staged.beats += u32::from(entry.message.kind == Kind::Snapshot && is_on_the_beat);
             staged.majority_near_a_snapshot += if is_on_the_beat { 1 } else { -1 };
-            if self.beat == Beat::OrAfterOutages && entry.message.kind == Kind::Snapshot {
+            let may_end_an_outage = !is_on_the_beat || staged.beats < BEATS_BEYOND_DOUBT;
+            if self.beat == Beat::OrAfterOutages
+                && entry.message.kind == Kind::Snapshot
+                && may_end_an_outage
+            {
                 run.pauses_before_snapshots.push(run.last.just_after()..time);
             }
             run.see(time, &entry);

@@ -3,7 +3,6 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -16,13 +15,13 @@ use super::execution_rows::ExecutionRows;
 use super::importer::Importer;
 use super::inputs::{Input, Place};
 use super::lines::{Lines, Unusable};
-use super::recording::Recording;
+use super::recording::{Progress, Recording};
 use super::rows::RowReader;
 use super::spelling::{self, Spelled};
 use super::table::Column;
 use super::{capture, rows};
 use crate::archive::{Archive, is_foreign_database};
-use crate::fill::Beat;
+use crate::fill::{Beat, fill};
 use crate::market::{Board, Time};
 
 /// A file's first message is looked for in this many lines.
@@ -30,7 +29,7 @@ const LINES_SEARCHED: usize = 2000;
 
 /// The kinds that say more come first, since what is held is never replaced.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Turn {
+enum Order {
     Frames(Time),
     Book(Time),
     Rest,
@@ -38,8 +37,7 @@ enum Turn {
 
 struct Listed {
     path: PathBuf,
-    /// From the bytes of the files before it to those of all files.
-    progress: Range<u64>,
+    progress: Progress,
 }
 
 /// What has failed is in `importer.failures`. An error is one of the archive's own.
@@ -49,9 +47,12 @@ pub fn import_files(importer: &mut Importer, inputs: Vec<Input>) -> Result<()> {
         match place {
             Place::Archive(path) => import_archive(importer, &name, &path)
                 .or_else(|error| importer.fail([&*name], error))?,
-            Place::File { path, bytes } => {
-                files.push((turn(&path, importer.zone).unwrap_or(Turn::Rest), name, path, bytes))
-            }
+            Place::File { path, bytes } => files.push((
+                order_of(&path, importer.zone).unwrap_or(Order::Rest),
+                name,
+                path,
+                bytes,
+            )),
             Place::Pipe(open) => pipes.push((name, open)),
         }
     }
@@ -59,18 +60,19 @@ pub fn import_files(importer: &mut Importer, inputs: Vec<Input>) -> Result<()> {
     let (mut read_bytes, all_bytes) = (0, files.iter().map(|(.., bytes)| bytes).sum());
     let list = |(_, name, path, bytes)| {
         read_bytes += bytes;
-        (name, Listed { path, progress: read_bytes - bytes..all_bytes })
+        (name, Listed { path, progress: Progress { bytes_before: read_bytes - bytes, all_bytes } })
     };
     let (names, files): (Vec<String>, Vec<Listed>) = files.into_iter().map(list).unzip();
-    read_files(&mut Recording::new(importer, &names), &names, &files)?;
+    read_files(&mut Recording::new(importer, &names), &files)?;
     for (name, open) in pipes {
         let names = [name];
         let (mut recording, mut bad_lines) =
             (Recording::new(importer, &names), BadLines::default());
         let source = open().context("it cannot be read");
-        let outcome =
-            source.and_then(|source| read(source, 0, 0..0, &mut recording, &mut bad_lines));
-        conclude(&mut recording, &names[0], &bad_lines, outcome)?;
+        let outcome = source.and_then(|source| {
+            read(source, 0, Progress::default(), &mut recording, &mut bad_lines)
+        });
+        conclude(&mut recording, 0, &bad_lines, outcome)?;
         recording.finish()?;
     }
     Ok(())
@@ -78,7 +80,7 @@ pub fn import_files(importer: &mut Importer, inputs: Vec<Input>) -> Result<()> {
 
 fn import_archive(importer: &mut Importer, name: &str, path: &Path) -> Result<()> {
     match Archive::read_file(path) {
-        Ok(archive) => importer.fill_from(name, &archive, false),
+        Ok(archive) => fill(&importer.job(name, &archive), &mut importer.report),
         Err(_) if is_foreign_database(path) => {
             Err(unknown_kind("another program's SQLite database"))
         }
@@ -87,7 +89,7 @@ fn import_archive(importer: &mut Importer, name: &str, path: &Path) -> Result<()
 }
 
 /// An error shows again when the file is read.
-fn turn(path: &Path, zone: Option<&TimeZone>) -> Result<Turn> {
+fn order_of(path: &Path, zone: Option<&TimeZone>) -> Result<Order> {
     let mut lines = Lines::new(File::open(path)?)?;
     let mut content = identify(&mut lines)?;
     for _ in 0..LINES_SEARCHED {
@@ -97,37 +99,31 @@ fn turn(path: &Path, zone: Option<&TimeZone>) -> Result<Turn> {
                 if let Ok(Spelled::Messages(time)) =
                     spelling::parse(line.text(), zone, &mut Board::default(), &mut Vec::new())
                 {
-                    return Ok(Turn::Frames(time));
+                    return Ok(Order::Frames(time));
                 }
             }
             Content::Table(table) if table.has(Column::IsSnapshot) => {
                 if let Ok(true) = table.read_row(line.text())
                     && let Ok(row) = BookRows::new(table, zone)?.parse(table)
                 {
-                    return Ok(Turn::Book(row.time));
+                    return Ok(Order::Book(row.time));
                 }
             }
             Content::Table(_) | Content::Nothing => break,
         }
     }
-    Ok(Turn::Rest)
+    Ok(Order::Rest)
 }
 
-fn read_files(recording: &mut Recording, names: &[String], files: &[Listed]) -> Result<()> {
+fn read_files(recording: &mut Recording, files: &[Listed]) -> Result<()> {
     let read_file = |index: usize, recording: &mut Recording, bad_lines: &mut BadLines| {
         let Listed { path, progress } = &files[index];
-        read(
-            File::open(path).context("it cannot be read")?,
-            index,
-            progress.clone(),
-            recording,
-            bad_lines,
-        )
+        read(File::open(path).context("it cannot be read")?, index, *progress, recording, bad_lines)
     };
-    for (index, name) in names.iter().enumerate() {
+    for index in 0..files.len() {
         let mut bad_lines = BadLines::default();
         let outcome = read_file(index, recording, &mut bad_lines);
-        let lost = conclude(recording, name, &bad_lines, outcome)?;
+        let lost = conclude(recording, index, &bad_lines, outcome)?;
         for &earlier in &lost {
             // What is wrong with it has been said.
             read_file(earlier, recording, &mut BadLines::default()).ok();
@@ -142,13 +138,13 @@ fn read_files(recording: &mut Recording, names: &[String], files: &[Listed]) -> 
 /// Says what was wrong with a file. Returns the earlier ones that were thrown away with it.
 fn conclude(
     recording: &mut Recording,
-    name: &str,
+    index: usize,
     bad_lines: &BadLines,
     outcome: Result<()>,
 ) -> Result<Vec<usize>> {
-    let mut lost = Vec::new();
+    let (name, mut lost) = (recording.name_of(index), Vec::new());
     if outcome.as_ref().is_err_and(anyhow::Error::is::<Unusable>) {
-        lost = recording.discard_file();
+        lost = recording.discard_file(index);
     } else {
         bad_lines
             .remarks(name)
@@ -162,7 +158,7 @@ fn conclude(
 fn read(
     source: impl Read,
     index: usize,
-    progress: Range<u64>,
+    progress: Progress,
     recording: &mut Recording,
     bad_lines: &mut BadLines,
 ) -> Result<()> {

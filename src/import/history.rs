@@ -8,7 +8,7 @@ use rangemap::RangeSet;
 
 use super::importer::Importer;
 use crate::archive::{ANY_DESTINATION, Entry, History, Interleave, State};
-use crate::fill::{Beat, Staging};
+use crate::fill::{Beat, Staging, fill};
 use crate::influx::{Client, HistoryPages, Recorded, RecordedBoard, recorded_boards};
 use crate::market::{
     Kind, Message, Offset, Reason, Span, Stream, TICK, Time, count, overlap, widen,
@@ -215,6 +215,24 @@ impl BoardImport<'_, '_> {
         Ok(stamps)
     }
 
+    /// Far from any other recording, a part has the clock of the parts beside it. To measure it
+    /// against those could mistake a market maker's repeats for twins.
+    fn known_offset(&self, part: &Staging) -> Result<Option<Offset>> {
+        let Some(span) = part.archive.extent(&self.stream)? else { return Ok(None) };
+        let (archive, around) = (self.importer.into, widen(&span, 2 * PART));
+        if archive
+            .segments(&self.stream, &around)?
+            .iter()
+            .any(|near| *near.origin.name != self.name)
+        {
+            return Ok(None);
+        }
+        let beside = archive.marks_during::<History>(ANY_DESTINATION, &self.stream, &around)?;
+        let mut offsets = beside.iter().map(|(_, history)| history.offset);
+        let offset = offsets.next().unwrap_or_default();
+        Ok(offsets.all(|other| other == offset).then_some(offset))
+    }
+
     fn end_part(&mut self) -> Result<()> {
         let Some(Part { mut staging, start, last_seam, runs, goes_on }) = self.part.take() else {
             return Ok(());
@@ -225,7 +243,11 @@ impl BoardImport<'_, '_> {
             let runs = runs.into_iter().map(|run| (run, history.clone()));
             transaction.change_marks(ANY_DESTINATION, &self.stream, |marks| marks.extend(runs))
         })?;
-        self.importer.fill_from(&self.name, &staging.archive, false)?;
+        let mut job = self.importer.job(&self.name, &staging.archive);
+        if let Some(offset) = self.known_offset(&staging)? {
+            (job.offset, job.knows_offset) = (offset, true);
+        }
+        fill(&job, &mut self.importer.report)?;
         let outcome = self.importer.report.of(&self.stream);
         outcome.seen = outcome.seen.saturating_sub(goes_on.into());
         // In a dry run the repeated snapshot was not found held.

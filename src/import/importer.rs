@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::tz::TimeZone;
 
 use crate::archive::{Archive, is_disk_full};
-use crate::fill::{Job, Observer, Purpose, Report, fill};
+use crate::fill::{Job, Observer, Purpose, Report};
 use crate::market::Product;
 
 /// The caller holds the importer's lock.
@@ -49,9 +49,16 @@ impl<'a> Importer<'a> {
         self.products.is_empty() || self.products.iter().any(|wanted| wanted.as_str() == product)
     }
 
-    pub(super) fn fill_from(&mut self, name: &str, from: &Archive, is_derived: bool) -> Result<()> {
-        let job = Job::new(from, self.into, Purpose::Import, self.observer);
-        fill(&Job { name, products: self.products, is_derived, ..job }, &mut self.report)
+    /// `name` is what the new segments give as their origin.
+    pub(super) fn job<'j>(&self, name: &'j str, from: &'j Archive) -> Job<'j>
+    where
+        'a: 'j,
+    {
+        Job {
+            name,
+            products: self.products,
+            ..Job::new(from, self.into, Purpose::Import, self.observer)
+        }
     }
 
     /// Notes that these inputs have failed. Only an error that would meet all others too is returned.

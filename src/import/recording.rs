@@ -8,16 +8,16 @@ use anyhow::{Result, ensure};
 use super::importer::Importer;
 use crate::archive::Entry;
 use crate::bitflyer::Channel;
-use crate::fill::{Beat, Staging};
+use crate::fill::{Beat, Job, Staging, fill};
 use crate::market::{Dataset, Message, Reason, Span, Stream, Time};
 
 /// This long without a message is a break in all but a board, which its snapshots speak for.
 const SILENCE: Duration = Duration::from_secs(30);
 /// Where the time goes back by more than this, another recording begins.
 const STEP_BACK: Duration = Duration::from_secs(1);
-/// Between two files, a pause that is shorter than the one is never a break, and one that is longer
-/// than the other always.
+/// Between two files, a shorter pause is never a break.
 const SHORT_PAUSE: Duration = Duration::from_secs(1);
+/// A longer one always is.
 const LONG_PAUSE: Duration = Duration::from_mins(1);
 const MAX_STEPS_BACK: u32 = 1000;
 const MAX_PRODUCTS: usize = 256;
@@ -35,8 +35,15 @@ pub struct Recording<'a, 'i> {
     /// Of the streams in the staging.
     tails: HashMap<Stream, Tail>,
     /// Of the files that have been read.
-    rhythms: HashMap<usize, Rhythm>,
+    timings: HashMap<usize, Timing>,
     file: OpenFile,
+}
+
+/// Where a file stands among all that are read.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    pub bytes_before: u64,
+    pub all_bytes: u64,
 }
 
 /// Where a stream has got to.
@@ -48,7 +55,7 @@ struct Tail {
 
 /// What a file and those that it goes on from have shown.
 #[derive(Clone, Copy, Default)]
-struct Rhythm {
+struct Timing {
     last: Time,
     longest_pause: Duration,
     longest_file: Duration,
@@ -57,17 +64,16 @@ struct Rhythm {
 #[derive(Default)]
 struct OpenFile {
     index: usize,
-    /// Of its share of the progress.
-    bytes: std::ops::Range<u64>,
+    progress: Progress,
     shown_bytes: u64,
     times: Option<Span>,
-    rhythm: Rhythm,
+    timing: Timing,
     has_broken_off: bool,
     steps_back: u32,
     products: HashSet<String>,
 }
 
-impl Rhythm {
+impl Timing {
     /// A missing file makes a pause that is as long as a file.
     fn goes_on_at(&self, time: Time) -> bool {
         time.since(self.last) <= self.longest_file.clamp(SHORT_PAUSE, LONG_PAUSE)
@@ -88,32 +94,30 @@ impl<'a, 'i> Recording<'a, 'i> {
             staged_files: Vec::new(),
             streams: HashMap::new(),
             tails: HashMap::new(),
-            rhythms: HashMap::new(),
+            timings: HashMap::new(),
             file: OpenFile::default(),
         }
     }
 
-    /// `bytes` goes from those of the files before it to those of all files.
-    pub fn begin_file(
-        &mut self,
-        index: usize,
-        beat: Beat,
-        bytes: std::ops::Range<u64>,
-    ) -> Result<()> {
+    pub fn name_of(&self, index: usize) -> &'a str {
+        &self.names[index]
+    }
+
+    pub fn begin_file(&mut self, index: usize, beat: Beat, progress: Progress) -> Result<()> {
         if beat != self.beat {
             self.finish()?;
         }
-        (self.beat, self.file) = (beat, OpenFile { index, bytes, ..OpenFile::default() });
+        (self.beat, self.file) = (beat, OpenFile { index, progress, ..OpenFile::default() });
         Ok(())
     }
 
     pub fn show_progress(&mut self, bytes_of_the_file: u64) {
-        let OpenFile { index, bytes, shown_bytes, .. } = &mut self.file;
+        let OpenFile { index, progress, shown_bytes, .. } = &mut self.file;
         if std::mem::replace(shown_bytes, bytes_of_the_file) != bytes_of_the_file {
             self.importer.observer.reading(
                 &self.names[*index],
-                bytes.start + bytes_of_the_file,
-                bytes.end,
+                progress.bytes_before + bytes_of_the_file,
+                progress.all_bytes,
             );
         }
     }
@@ -180,7 +184,7 @@ impl<'a, 'i> Recording<'a, 'i> {
         let times = file.times.get_or_insert(now..now);
         let pause = now.since(std::mem::replace(&mut times.end, now));
         if pause < SILENCE {
-            file.rhythm.longest_pause = file.rhythm.longest_pause.max(pause);
+            file.timing.longest_pause = file.timing.longest_pause.max(pause);
             return Ok(());
         }
         self.end_runs(|stream| stream.dataset != Dataset::Board)
@@ -192,22 +196,22 @@ impl<'a, 'i> Recording<'a, 'i> {
         if overlaps {
             return self.finish();
         }
-        let (rhythm, start) = (
-            self.rhythms[&earlier],
+        let (timing, start) = (
+            self.timings[&earlier],
             self.file.times.as_ref().map_or(Time::MAX, |times| times.start),
         );
-        if self.file.has_broken_off || !rhythm.goes_on_at(start) {
+        if self.file.has_broken_off || !timing.goes_on_at(start) {
             self.end_runs_of(|file| file == earlier, |_| true)?;
             let is_over = self.staging.as_ref().is_some_and(|staging| !staging.has_open_runs());
             return if is_over { self.finish() } else { Ok(()) };
         }
-        let own = &mut self.file.rhythm;
-        own.longest_pause = own.longest_pause.max(rhythm.longest_pause);
-        own.longest_file = own.longest_file.max(rhythm.longest_file);
+        let own = &mut self.file.timing;
+        own.longest_pause = own.longest_pause.max(timing.longest_pause);
+        own.longest_file = own.longest_file.max(timing.longest_file);
         for (stream, tail) in self.tails.iter_mut().filter(|(_, tail)| tail.file == earlier) {
             tail.file = self.file.index;
             if let Some(staging) =
-                self.staging.as_mut().filter(|_| !rhythm.is_usual_pause_until(start))
+                self.staging.as_mut().filter(|_| !timing.is_usual_pause_until(start))
             {
                 staging.suspect_a_reconnection(stream)?;
             }
@@ -239,16 +243,16 @@ impl<'a, 'i> Recording<'a, 'i> {
     }
 
     pub fn end_file(&mut self) {
-        let OpenFile { index, times, rhythm, .. } = &self.file;
+        let OpenFile { index, times, timing, .. } = &self.file;
         if let Some(times) = times {
-            let longest_file = rhythm.longest_file.max(times.end.since(times.start));
-            self.rhythms.insert(*index, Rhythm { last: times.end, longest_file, ..*rhythm });
+            let longest_file = timing.longest_file.max(times.end.since(times.start));
+            self.timings.insert(*index, Timing { last: times.end, longest_file, ..*timing });
         }
     }
 
-    /// Throws away what the open file has added. Returns the other files that must be read again for that.
-    pub fn discard_file(&mut self) -> Vec<usize> {
-        if self.staged_files.pop_if(|last| *last == self.file.index).is_none() {
+    /// Throws away what the last file has added. Returns the other files that must be read again for that.
+    pub fn discard_file(&mut self, index: usize) -> Vec<usize> {
+        if self.staged_files.pop_if(|last| *last == index).is_none() {
             return Vec::new();
         }
         self.staging = None;
@@ -266,9 +270,10 @@ impl<'a, 'i> Recording<'a, 'i> {
             _ => names.concat(),
         };
         let is_derived = self.beat == Beat::OrAfterOutages;
-        let filled = staging
-            .finish()
-            .and_then(|()| self.importer.fill_from(&name, &staging.archive, is_derived));
+        let filled = staging.finish().and_then(|()| {
+            let job = Job { is_derived, ..self.importer.job(&name, &staging.archive) };
+            fill(&job, &mut self.importer.report)
+        });
         filled.or_else(|error| self.importer.fail(names, error))
     }
 }

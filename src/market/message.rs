@@ -1,7 +1,7 @@
 //! One message, in the form in which it is queued and archived.
 
 use std::borrow::Cow;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -90,6 +90,24 @@ impl<'a> Message<'a> {
         }
     }
 
+    /// Like `value`, beside a recording that keeps no mid price. It tells fewer messages apart.
+    pub fn value_without_mid(&self) -> u64 {
+        match self.is_board().then(|| packed::levels(&self.body)).flatten() {
+            Some(levels) => {
+                BuildHasherDefault::<DefaultHasher>::default().hash_one((self.kind, levels))
+            }
+            None => self.value(),
+        }
+    }
+
+    pub fn lacks_mid(&self) -> bool {
+        self.is_board() && !packed::has_mid(&self.body)
+    }
+
+    fn is_board(&self) -> bool {
+        matches!(self.kind, Kind::Snapshot | Kind::Diff)
+    }
+
     /// Whether it only moves the mid price. A recorder of levels keeps no trace of it.
     pub fn is_empty_diff(&self) -> bool {
         self.kind == Kind::Diff && packed::levels(&self.body).is_none()
@@ -100,8 +118,7 @@ impl<'a> Message<'a> {
         packed::unpack(&self.body, board).context("a board message in the archive is malformed")
     }
 
-    /// Equal for two recordings' copies of one message, however each spells it. Some recorders
-    /// keep no mid price, so that counts only where there are no levels.
+    /// Equal for two recordings' copies of one message, however each spells it.
     pub fn value(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.kind.hash(&mut hasher);
@@ -110,9 +127,6 @@ impl<'a> Message<'a> {
                 let ticker = Ticker::parse(&self.body).unwrap_or_default();
                 (ticker.tick_id.map(f64::to_bits), ticker.timestamp.map(RawValue::get))
                     .hash(&mut hasher);
-            }
-            Kind::Snapshot | Kind::Diff if let Some(levels) = packed::levels(&self.body) => {
-                levels.hash(&mut hasher)
             }
             _ => self.body.hash(&mut hasher),
         }

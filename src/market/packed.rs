@@ -83,6 +83,10 @@ pub fn unpack(mut bytes: &[u8], board: &mut Board) -> Option<()> {
     bytes.is_empty().then_some(())
 }
 
+pub fn has_mid(mut bytes: &[u8]) -> bool {
+    take_size(&mut bytes).is_some_and(|mid| mid != u64::MAX)
+}
+
 /// What stands for the levels alone, whatever the mid price: the power of ten, the counts and the
 /// first price, and then the remaining bytes. `None` if there are no levels.
 pub fn levels(mut bytes: &[u8]) -> Option<([u64; 4], &[u8])> {
@@ -154,6 +158,7 @@ mod tests {
             assert_eq!(back, board);
             assert_eq!(levels(&pack(&board)), levels(&pack(&Board { mid_price: None, ..back })));
             assert_eq!(levels(&pack(&board)).is_none(), counts == [0, 0]);
+            assert_eq!(super::has_mid(&pack(&board)), has_mid);
         }
     }
 }

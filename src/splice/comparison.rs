@@ -75,7 +75,8 @@ impl Seen {
         if link.is_none() {
             alignment.add_strays(&ours, theirs, prior, began);
         }
-        let is_optional = |our: usize| link.is_none() && ours[our].message.is_empty_diff();
+        let keeps_no_mid = theirs.iter().any(|their| their.message.lacks_mid());
+        let is_optional = |our: usize| keeps_no_mid && ours[our].message.is_empty_diff();
         let unseen = (0..ours.len())
             .filter(|&our| !alignment.they_have[our] && !was_seen[our] && !is_optional(our));
         let unseen = unseen.map(|our| Unseen {

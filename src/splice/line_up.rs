@@ -48,10 +48,32 @@ pub struct Alignment {
     pub they_have: Vec<bool>,
     /// In order of time. Empty if the twins are guesses, or could be a quiet market's.
     pub anchors: Vec<Anchor>,
+    by: Likeness,
+}
+
+/// What two messages must have in common to be the same.
+#[derive(Clone, Copy, Debug, Default)]
+enum Likeness {
+    #[default]
+    Everything,
+    /// One of the runs comes from a recorder that keeps no mid price.
+    Levels,
+}
+
+impl Likeness {
+    fn value(self, mark: &Mark) -> u64 {
+        match self {
+            Self::Everything => mark.value(),
+            Self::Levels => mark.message.value_without_mid(),
+        }
+    }
 }
 
 pub fn line_up(ours: &[Mark], theirs: &[&Mark], prior: &Prior) -> Alignment {
+    let lacks_mid = ours.iter().chain(theirs.iter().copied()).any(|mark| mark.message.lacks_mid());
+    let by = if lacks_mid { Likeness::Levels } else { Likeness::Everything };
     let mut alignment = Alignment {
+        by,
         twins: vec![None; theirs.len()],
         they_have: vec![false; ours.len()],
         anchors: Vec::new(),
@@ -60,8 +82,8 @@ pub fn line_up(ours: &[Mark], theirs: &[&Mark], prior: &Prior) -> Alignment {
         return alignment;
     }
     let whole = pair(
-        &whole_tokens(ours.iter()),
-        &whole_tokens(theirs.iter().copied()),
+        &whole_tokens(ours.iter(), by),
+        &whole_tokens(theirs.iter().copied(), by),
         prior,
         Grain::Message,
     );
@@ -79,7 +101,7 @@ pub fn line_up(ours: &[Mark], theirs: &[&Mark], prior: &Prior) -> Alignment {
     alignment
 }
 
-fn whole_tokens<'a>(marks: impl Iterator<Item = &'a Mark>) -> Vec<Token> {
+fn whole_tokens<'a>(marks: impl Iterator<Item = &'a Mark>, by: Likeness) -> Vec<Token> {
     let mut counts = [0; Kind::ALL.len()];
     let token = |(owner, mark): (usize, &Mark)| {
         let count = &mut counts[mark.kind() as usize];
@@ -87,7 +109,7 @@ fn whole_tokens<'a>(marks: impl Iterator<Item = &'a Mark>) -> Vec<Token> {
         Token {
             time: mark.time,
             kind: mark.kind(),
-            value: mark.value(),
+            value: by.value(mark),
             is_distinctive: mark.kind() == Kind::Ticker
                 || (mark.kind() == Kind::Diff && mark.message.body.len() >= DISTINCTIVE_BYTES),
             owner,
@@ -117,7 +139,9 @@ impl Alignment {
                 .take_while(|&our| ours[our].time < around.end);
             let is_free =
                 |our: usize| !self.they_have[our] || self.twins[their] == Some(Twin::Guessed(our));
-            if let Some(our) = near.find(|&our| is_free(our) && ours[our].value() == mark.value()) {
+            if let Some(our) =
+                near.find(|&our| is_free(our) && self.by.value(&ours[our]) == self.by.value(mark))
+            {
                 (self.twins[their], self.they_have[our]) = (Some(Twin::Same(our)), true);
             }
         }
@@ -140,7 +164,7 @@ impl Alignment {
                     ours[twins[other]].time.distance(ours[our].time) <= INTERCHANGEABLE
                 };
                 if !neighbours.into_iter().flatten().any(is_close) {
-                    self.twins[their] = (ours[our].value() == theirs[their].value())
+                    self.twins[their] = (self.by.value(&ours[our]) == self.by.value(theirs[their]))
                         .then_some(Twin::Elsewhere(our));
                 }
             }
@@ -160,14 +184,14 @@ impl Alignment {
             .rev()
             .filter(|&our| !self.they_have[our] && shared.contains(&ours[our].time))
         {
-            left.entry(ours[our].value()).or_default().push(our);
+            left.entry(self.by.value(&ours[our])).or_default().push(our);
         }
         for (twin, their) in self.twins.iter_mut().zip(theirs).filter(|(twin, _)| twin.is_none()) {
             let is_in_reach = |our: &mut usize| {
                 ours[*our].time.distance(their.time + prior.offset) <= prior.reach
             };
             if let Some(our) =
-                left.get_mut(&their.value()).and_then(|equal| equal.pop_if(is_in_reach))
+                left.get_mut(&self.by.value(their)).and_then(|equal| equal.pop_if(is_in_reach))
             {
                 (*twin, self.they_have[our]) = (Some(Twin::Elsewhere(our)), true);
             }
@@ -175,7 +199,7 @@ impl Alignment {
         // Links that batch differently leave some levels twice at their seam, and a late link can do
         // so with the identical snapshots of a quiet market. Those show no lapse of theirs.
         if left.values().any(|equal| !equal.is_empty()) {
-            let values: HashSet<_> = theirs.iter().map(|their| their.value()).collect();
+            let values: HashSet<_> = theirs.iter().map(|their| self.by.value(their)).collect();
             let diffs = theirs.iter().filter(|their| their.kind() == Kind::Diff);
             let levels: HashSet<_> =
                 diffs.flat_map(|diff| Vec::from_iter(diff.board().levels())).collect();
@@ -184,7 +208,8 @@ impl Alignment {
                     ours[our].kind() == Kind::Diff
                         && ours[our].board().levels().all(|level| levels.contains(&level))
                 };
-                self.they_have[our] = values.contains(&ours[our].value()) || has_its_levels();
+                self.they_have[our] =
+                    values.contains(&self.by.value(&ours[our])) || has_its_levels();
             }
         }
     }

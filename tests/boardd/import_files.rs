@@ -168,8 +168,8 @@ fn each_bad_file_is_named_and_the_rest_is_imported() {
         ("2.gz", rotten, "compressed data is damaged"),
         ("3.gz", [&first_half[..first_half.len() / 2], &part(90, 120)].concat(), "cut off in line"),
         ("4.gz", part(120, 160), ""),
+        ("5.gz", [&first_half[..10], &[0xFF; 50]].concat(), "compressed data is damaged"),
         ("header.gz", first_half[..10].into(), "cut off before its first message"),
-        ("future", capture_text(&shifted(&frames, 9000 * DAY)).into(), "in the future"),
         ("book.xlsx", b"PK\x03\x04\n\r\0".repeat(50), "an Excel workbook"),
         ("bars.csv", "time,open,close\n1,2,3\n".repeat(50).into(), "a table without the columns"),
         ("notes", "Recorded at home.\n".into(), "seems to be text"),
@@ -195,6 +195,15 @@ fn each_bad_file_is_named_and_the_rest_is_imported() {
     assert_same("before", &during(&held, 0, 60), &during(&frames, 0, 30));
     assert_same("after", &during(&held, 90, 160), &during(&frames, 90, 160));
     assert!(!between(&held, 60, 90).is_empty());
+}
+
+#[test]
+fn a_file_from_the_future_fails_alone() {
+    let (recorder, frames) = (recorder(), market(Profile::TINY, 128, 20));
+    std::fs::write(recorder.path("past"), capture_text(&frames)).unwrap();
+    std::fs::write(recorder.path("future"), capture_text(&shifted(&frames, 9000 * DAY))).unwrap();
+    assert_says(&recorder.fails(&["import", "future", "past"]), &["error: future: it runs until"]);
+    assert_same("messages", &payloads(&recorder.frames(FX)), &payloads(&frames));
 }
 
 #[test]

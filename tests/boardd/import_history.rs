@@ -195,8 +195,12 @@ fn what_boardd_recorded_beside_the_baseline_is_shipped_from_where_that_stopped()
 
 /// A quiet market in whole yen.
 fn history(secs: i64) -> (Influx, Vec<Frame>) {
+    history_of(0.5, secs)
+}
+
+fn history_of(diffs_a_second: f64, secs: i64) -> (Influx, Vec<Frame>) {
     let (influx, profile) =
-        (Influx::default(), Profile { diffs_a_second: 0.5, depth: 8, ..Profile::DEEP });
+        (Influx::default(), Profile { diffs_a_second, depth: 8, ..Profile::DEEP });
     let frames = market(profile, 153, secs);
     influx.query("CREATE DATABASE bitflyer");
     frames.chunks(5000).for_each(|frames| influx.write(baseline_points(frames).as_bytes()));
@@ -208,17 +212,21 @@ fn an_import_that_is_interrupted_goes_on_where_it_was() {
     let (mut influx, frames) = history(4 * 3600);
     // Pages must shrink to fit.
     influx.restart_with(&[("INFLUXDB_HTTP_MAX_ROW_LIMIT", "3000")]);
-    let recorder = recorder().shipping(influx.url());
+    let gateway = Gateway::start(Some(influx.url()), None);
+    let recorder = recorder().shipping(gateway.url());
     let all = indicatif::HumanCount(with_levels(&frames, FX).len() as u64);
     assert_says(
         &recorder.ok(&["import", "--influx", "--dry-run"]),
         &[&format!("would add {all} messages, and skip 0")],
     );
+    gateway.state().mode = Mode::Slow { millis: 200 };
     let import = Process::spawn(&mut recorder.command(&["import", "--influx"]));
     wait_for("the second hour", || {
         recorder.output(&["book", FX, "--at", &at(past() + 3700 * SECOND)]).status.success()
     });
-    import.end_with(Signal::INT);
+    // Ctrl-C's own signal is ignored where the tests run in the background.
+    assert!(!import.end_with(Signal::KILL).success());
+    gateway.state().mode = Mode::Open;
     let resumed = recorder.ok(&["import", "--influx"]);
     assert!(!resumed.contains(&format!("{all}")), "{resumed}");
     assert_same("messages", &with_levels(&recorder.frames(FX), FX), &with_levels(&frames, FX));
@@ -228,6 +236,22 @@ fn an_import_that_is_interrupted_goes_on_where_it_was() {
         again.split("added 0 messages, skipped ").nth(1).and_then(|rest| rest.split(' ').next());
     assert!(skipped.unwrap().parse::<u32>().unwrap() < 30, "{again}");
     assert_eq!(influx.count("size", LEVELS), baseline_points(&frames).lines().count());
+}
+
+#[test]
+fn a_market_that_stands_still_keeps_its_times_from_hour_to_hour() {
+    for diffs_a_second in [0.0002, 0.01] {
+        let (influx, frames) = history_of(diffs_a_second, 3 * 3600 + 100);
+        let recorder = recorder().shipping(influx.url());
+        recorder.ok(&["import", "--influx"]);
+        let times = |frames: &[Frame]| {
+            let with_levels =
+                oracle::board(frames, FX).filter(|frame| !oracle::sides(frame).concat().is_empty());
+            Vec::from_iter(with_levels.map(|frame| frame.time))
+        };
+        assert_same("times", &times(&recorder.frames(FX)), &times(&frames));
+        assert_eq!(recorder.gap_reasons(FX), [""; 0]);
+    }
 }
 
 #[test]

@@ -277,7 +277,7 @@ impl Scene {
                         [states(0, "board"), states(2, "ticker")],
                         [["covered", "capture_break"]; 2]
                     );
-                    assert_eq!(states(1, "executions"), ["not_fetched"; 2]);
+                    assert_eq!(states(1, "executions"), ["unconfirmed"; 2]);
                 }
                 "Lag" => assert!(latest("shipping") < 60_000.0),
                 "Links" => assert_eq!([latest("up"), latest("configured")], [2.0, 2.0]),
