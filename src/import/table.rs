@@ -58,7 +58,9 @@ pub struct Table {
 impl Table {
     /// `None` unless the line names a side, a price and a size.
     pub fn from_header(line: &[u8]) -> Result<Option<Self>> {
-        if memchr::memmem::find(&line.to_ascii_lowercase(), b"price").is_none() {
+        // Making a reader costs far more than reading a line.
+        let names_a_price = memchr::memmem::find(&line.to_ascii_lowercase(), b"price").is_some();
+        if !names_a_price || line.contains(&b'{') {
             return Ok(None);
         }
         for delimiter in DELIMITERS {
