@@ -4,7 +4,6 @@
 //! transaction, and never touch `records`, whose size would make them slow.
 
 use std::collections::HashSet;
-
 use std::path::Path;
 
 use anyhow::{Result, bail};

@@ -22,7 +22,7 @@ const PROBES_OVERLAP: Duration = Duration::from_secs(20);
 const NEARBY: Duration = Duration::from_secs(40);
 const MOST_DISAGREEMENTS: usize = 5;
 /// Up to this, a recording that ends in the future is only cut off at the present.
-const FUTURE_TOLERANCE: Duration = Duration::from_secs(5);
+pub const FUTURE_TOLERANCE: Duration = Duration::from_secs(5);
 
 pub struct Clocks {
     /// The other archive is this one's copy, or its original.

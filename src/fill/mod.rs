@@ -21,6 +21,7 @@ mod staging;
 mod wanted;
 
 pub use backup::{BackedUp, back_up};
+pub use clock::FUTURE_TOLERANCE;
 pub use job::{Job, Observer, Outcome, Purpose, Report, Unobserved};
 pub use mending::verify;
 pub use recover::{Recovered, TooEarly, needs_recovery, recover};

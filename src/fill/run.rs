@@ -30,7 +30,9 @@ pub fn fill(job: &Job, report: &mut Report) -> Result<()> {
     }
     for streams in streams.chunk_by(|one, next| one.dataset == next.dataset) {
         for stream in streams {
-            history::carry(job, &clocks, stream)?;
+            if stream.dataset == Dataset::Board {
+                history::carry(job, &clocks, stream)?;
+            }
             match stream.dataset {
                 Dataset::Board | Dataset::Ticker => {
                     spliced::fill(job, &clocks, stream, report.of(stream))?

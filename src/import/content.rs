@@ -31,7 +31,9 @@ pub fn identify(lines: &mut Lines) -> Result<Content> {
     let (mut guess, mut bytes, mut is_cut) = (None, 0, false);
     while let Some(line) = lines.look_further()? {
         let text = line.text();
-        if let Some(format) = binary_format(text).filter(|_| line.number == 1) {
+        if line.number == 1
+            && let Some(format) = binary_format(text)
+        {
             return Err(unknown_kind(format));
         }
         if memmem::find(text, b"lightning_").is_some() && text.contains(&b'{') {

@@ -2,7 +2,6 @@
 //! the others as REST's are.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
@@ -14,6 +13,7 @@ use super::rows::RowReader;
 use super::table::{Column, Table};
 use crate::archive::Entry;
 use crate::bitflyer::rest::PAGE_ROWS;
+use crate::fill::FUTURE_TOLERANCE;
 use crate::market::{Dataset, Kind, Message, Product, Stream, Time};
 
 const SIDES: [(&str, &str); 5] =
@@ -24,7 +24,6 @@ const ORDERS: [(Column, &str); 2] = [
 ];
 /// This much is sorted at a time.
 const MOST_WAITING_BYTES: usize = 4 << 20;
-const FUTURE_TOLERANCE: Duration = Duration::from_secs(5);
 
 pub struct ExecutionRows<'a> {
     zone: Option<&'a TimeZone>,

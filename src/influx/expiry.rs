@@ -8,7 +8,7 @@ use rangemap::RangeSet;
 use super::client::Client;
 use super::compare::{Comparison, STAMP_REACH};
 use super::points;
-use super::query::{STATEMENTS_A_REQUEST, Unanswered, during, name};
+use super::query::{STATEMENTS_A_REQUEST, Unanswered, during, is_denied, name};
 use super::selection::{Selection, kept_levels, levels_from};
 use super::verifier::HOUR;
 use crate::archive::{Archive, OldLevels, Segment};
@@ -141,7 +141,7 @@ impl Expiry<'_> {
             Comparison::new(self.client, &mut selection, self.stream, span, Duration::from_secs(1));
         let comparison = match comparison {
             // For a user that may only write, the archive's word must do.
-            Err(error) if matches!(error.downcast_ref(), Some(Unanswered::Denied(_))) => {
+            Err(error) if is_denied(&error) => {
                 let losses = self.archive.losses(self.stream, span)?;
                 return Ok(losses.iter().all(|loss| loss.is_replaced()).then_some(0));
             }

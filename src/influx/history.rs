@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::client::Client;
 use super::points::measurement;
 use super::prices::price_types;
-use super::query::{Series, Unanswered, during, name};
+use super::query::{Series, during, is_denied, name};
 use crate::bitflyer::{Channel, MAX_LEVELS_A_SIDE};
 use crate::config::PriceType;
 use crate::market::{
@@ -164,10 +164,6 @@ impl<'a> HistoryPages<'a> {
         let factor = (POINTS_A_PAGE as f64 / points as f64).min(most);
         self.length = self.length.mul_f64(factor).clamp(SHORTEST_PAGE, LONGEST_PAGE);
     }
-}
-
-fn is_denied(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Unanswered::Denied(_)))
 }
 
 fn to_points(series: Vec<Series<(i64, Number, Number)>>) -> Result<Vec<Point>> {

@@ -48,6 +48,10 @@ pub enum Unanswered {
     Unable(String),
 }
 
+pub fn is_denied(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Unanswered::Denied(_)))
+}
+
 pub fn if_answered<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.is::<Unanswered>() => Ok(None),

@@ -109,7 +109,7 @@ fn frames(transport: Transport, text: &str) {
         if transport == Transport::JsonRpc && matches!(message.spelling, Spelling::Usual(_)) {
             assert!(text.contains(str::from_utf8(&written).unwrap()));
         }
-        if product.parse::<boardd::market::Product>().is_ok_and(|code| code.as_str() == product) {
+        if boardd::market::Product::exactly(&product).is_some() {
             let mut again = None;
             let mut keep = |frame: Frame| {
                 let Frame::Delivery(Delivery { message, .. }) = frame else {
