@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::bad_lines::BadLines;
-use super::lines::{End, Lines};
+use super::lines::{End, Lines, Unusable};
 use super::recording::Recording;
 use super::table::{Column, Table};
 use crate::market::Product;
@@ -22,6 +22,23 @@ pub trait RowReader {
 
 pub fn read(
     mut reader: impl RowReader,
+    table: &mut Table,
+    lines: &mut Lines,
+    recording: &mut Recording,
+    bad_lines: &mut BadLines,
+) -> Result<()> {
+    let outcome = take_rows(&mut reader, table, lines, recording, bad_lines);
+    match &outcome {
+        Err(error) if error.is::<Unusable>() => {}
+        // What came before a limit or a failed read is kept.
+        Err(_) => reader.lose_a_row(recording).and_then(|()| reader.finish(recording))?,
+        Ok(()) => reader.finish(recording)?,
+    }
+    outcome
+}
+
+fn take_rows(
+    reader: &mut impl RowReader,
     table: &mut Table,
     lines: &mut Lines,
     recording: &mut Recording,
@@ -61,9 +78,7 @@ pub fn read(
             }
             Err(error) => {
                 reader.lose_a_row(recording)?;
-                bad_lines
-                    .note_bad(number, error)
-                    .or_else(|error| reader.finish(recording).and(Err(error)))?;
+                bad_lines.note_bad(number, error)?;
             }
         }
         recording.show_progress(lines.packed_bytes());
@@ -72,7 +87,7 @@ pub fn read(
         Some(exchange) if !bad_lines.has_good_lines() => bad_lines
             .verdict(true)
             .and(Err(anyhow!("its rows are of `{exchange:.40}`, and none of bitFlyer"))),
-        _ => reader.finish(recording),
+        _ => Ok(()),
     }
 }
 

@@ -181,6 +181,13 @@ fn executions_that_cannot_be_taken_as_they_are_get_their_cause() {
 }
 
 #[test]
+fn the_rows_before_a_limit_are_kept() {
+    let recorder = recorder();
+    fails(&recorder, &(TRADES.to_owned() + &"1".repeat(17 << 20)), "over the limit of 16 MiB");
+    assert_eq!(recorder.ok(&["export", "trades", FX]), TRADES);
+}
+
+#[test]
 fn imported_executions_are_held_but_unconfirmed_until_rest_confirms_them() {
     let (exchange, influx) = (Exchange::default(), Influx::default());
     let recorder =
