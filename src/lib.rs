@@ -6,6 +6,7 @@
 pub mod cli;
 
 pub mod daemon;
+pub mod web;
 
 pub mod health;
 

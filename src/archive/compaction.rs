@@ -79,6 +79,7 @@ impl Archive {
                 ensure!(deleted == 1, "{} was pruned while it was being merged", header.stream);
             }
             transaction.insert(merger.parts.iter().map(|&(id, _)| id).max(), header, &body)?;
+            transaction.add_book_samples(&merger.merged, body.len())?;
             transaction.mark_merged(segment, merger.merged.next_position())
         })
     }

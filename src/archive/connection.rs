@@ -231,7 +231,7 @@ impl Archive {
     }
 
     /// Another connection for reading, with nothing cached and no failure remembered.
-    pub(super) fn fresh(&self) -> Result<Self> {
+    pub fn fresh(&self) -> Result<Self> {
         ensure!(self.is_current(), "{} has been replaced meanwhile", self.path.display());
         let access = if self.access == Access::Write { Access::Read } else { self.access };
         Ok(Self { format: self.format, ..Self::connect(&self.directory, &self.path, access)? })

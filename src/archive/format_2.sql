@@ -40,3 +40,10 @@ WHERE state = 'damaged' AND dataset NOT LIKE '%.damaged' AND 2 = (
 DELETE FROM coverage WHERE state = 'damaged' AND dataset NOT LIKE '%.damaged';
 
 INSERT OR REPLACE INTO notes VALUES ('identity', abs(random() >> 1));
+
+CREATE TABLE trade_sums (
+    product TEXT, hour INTEGER, reservation INTEGER NOT NULL, whole BLOB, slices BLOB,
+    PRIMARY KEY (product, hour)) WITHOUT ROWID;
+CREATE TABLE book_samples (
+    segment INTEGER, received INTEGER, snapshot BLOB NOT NULL,
+    PRIMARY KEY (segment, received)) WITHOUT ROWID;

@@ -24,11 +24,14 @@ pub struct Heartbeat {
     pub pid: u32,
     /// By the system clock, which is what a reader compares it with.
     pub written: Time,
+    /// False in the last one of a run that was stopped.
+    pub is_running: bool,
     pub uptime_secs: u64,
     pub memory_bytes: u64,
     pub feed: FeedHealth,
     pub influx: Option<InfluxHealth>,
     pub backfill_error: Option<String>,
+    pub alert_errors: Vec<String>,
     /// Products that the exchange does not list.
     pub unlisted: Vec<String>,
     pub last_error: Option<(Time, String)>,
@@ -52,6 +55,13 @@ pub struct Boot {
     pub id: String,
     pub time: Time,
     pub is_vouched: bool,
+}
+
+impl Heartbeat {
+    /// When it was written, by the recorder's clock.
+    pub fn true_time(&self) -> Time {
+        self.written + self.feed.clock_correction()
+    }
 }
 
 impl Progress {

@@ -7,6 +7,7 @@
 //! - Transactions are short. Readers go by key, one record at a time, and hold no snapshot open.
 //! - A failed read is not damage. Bytes are damaged once they fail again on a fresh connection.
 
+mod book_samples;
 mod budget;
 mod columns;
 mod compaction;
@@ -23,20 +24,24 @@ pub mod heartbeat;
 mod interleave;
 mod ledger;
 mod notes;
+mod products;
 mod prune;
 mod record;
 mod replies;
 mod rows;
 mod salvage;
 mod schema;
+mod sealed;
 mod segment;
 mod segment_store;
 mod segment_writer;
 mod store;
 mod stream_writer;
 mod timeline;
+mod trade_sums;
 mod walk;
 
+pub use book_samples::FINEST_SAMPLING;
 pub use connection::{Archive, Transaction};
 pub use coverage::State;
 pub use damage::Loss;
@@ -55,4 +60,5 @@ pub use segment_writer::SegmentWriter;
 pub use store::Found;
 pub use stream_writer::StreamWriter;
 pub use timeline::Timeline;
+pub use trade_sums::{SUMMED_HOUR, SumDetail};
 pub use walk::{Absence, Next, Walk};

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rangemap::RangeSet;
 use rusqlite::params;
 
-use super::connection::Archive;
+use super::connection::{Archive, Transaction};
 use super::coverage::State;
 use super::record::{Effort, Record};
 use super::segment::{Segment, SegmentId};
@@ -16,6 +16,7 @@ use crate::market::{Dataset, Kind, Stream, Time, overlap};
 
 /// Small enough to fit the ballast on a full disk, and to keep the recorder waiting only briefly.
 const RECORDS_A_STEP: i64 = 16;
+const SAMPLES_A_STEP: i64 = 512;
 const PAGES_A_STEP: u32 = 1024;
 const PAUSE: Duration = Duration::from_millis(2);
 
@@ -35,6 +36,7 @@ impl Archive {
                 self.prune_segment(segment, cut)?;
             }
             self.delete_records(&stream, None, cut)?;
+            self.write(|transaction| transaction.forget_trade_sums(&stream, &(Time::MIN..cut)))?;
         }
         self.shrink()?;
         self.directory().keep_ballast()
@@ -73,6 +75,11 @@ impl Archive {
     }
 
     fn prune_segment(&self, segment: &Segment, cut: Time) -> Result<()> {
+        if segment.stream.dataset == Dataset::Board {
+            self.delete_in_steps(SAMPLES_A_STEP, |transaction| {
+                transaction.delete_book_samples(segment.id, cut, SAMPLES_A_STEP)
+            })?;
+        }
         if segment.span.end <= cut && segment.ended.is_some() {
             self.delete_records(&segment.stream, Some(segment.id), Time::MAX)?;
             let delete = "DELETE FROM segments WHERE id = ?";
@@ -98,9 +105,16 @@ impl Archive {
             ORDER BY end LIMIT ?)";
         let ((dataset, product), segment) = (stream.names(), segment.map_or(0, |id| id.0));
         let values = params![dataset, product, segment, ended_before, RECORDS_A_STEP];
-        while self.write(|transaction| transaction.execute(delete, values))? as i64
-            == RECORDS_A_STEP
-        {
+        self.delete_in_steps(RECORDS_A_STEP, |transaction| transaction.execute(delete, values))
+    }
+
+    /// Goes on for as long as `delete` finds a full step's rows.
+    fn delete_in_steps(
+        &self,
+        step: i64,
+        delete: impl Fn(&Transaction) -> Result<usize>,
+    ) -> Result<()> {
+        while self.write(&delete)? as i64 == step {
             std::thread::sleep(PAUSE);
         }
         Ok(())

@@ -76,6 +76,12 @@ struct Slot {
     frame: Range<usize>,
 }
 
+impl Slot {
+    fn kind(&self) -> Kind {
+        Kind::ALL[usize::from(self.flags & KIND_BITS)]
+    }
+}
+
 impl Record {
     pub fn new(header: Header) -> Self {
         Self { header, bytes: Vec::new(), index: Vec::new() }
@@ -109,13 +115,12 @@ impl Record {
             (_, true) => Spelling::Usual(Style::Node),
             _ => Spelling::Usual(Style::Exchange),
         };
-        let kind = Kind::ALL[usize::from(slot.flags & KIND_BITS)];
         Entry {
             received: slot.received,
             stamp: (slot.flags & REPEAT == 0).then_some(slot.stamp),
             is_restored: slot.flags & RESTORED != 0,
             message: Message {
-                kind,
+                kind: slot.kind(),
                 body: Cow::Borrowed(&self.bytes[slot.body.clone()]),
                 spelling,
             },
@@ -124,6 +129,11 @@ impl Record {
 
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = Entry<'_>> + ExactSizeIterator {
         (0..self.len()).map(|index| self.entry(index))
+    }
+
+    /// The index of the last snapshot or ticker that was received at or before `time`.
+    pub(super) fn last_state(&self, time: Time) -> Option<usize> {
+        self.index.iter().rposition(|slot| slot.received <= time && slot.kind().stands_alone())
     }
 
     pub fn push(&mut self, entry: &Entry) {
@@ -257,8 +267,13 @@ impl Codec {
             bytes.truncate(length);
             Record::parse(header.clone(), bytes)
         };
-        let damage =
-            || Damage(format!("a record of {} at {} is damaged", header.stream, header.span.start));
+        let damage = || {
+            Damage(format!(
+                "a record of {} at {} is damaged",
+                header.stream,
+                header.span.start.local()
+            ))
+        };
         Ok(read().ok_or_else(damage)?)
     }
 }

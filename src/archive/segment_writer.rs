@@ -113,7 +113,11 @@ impl SegmentWriter {
         let record = std::mem::replace(&mut self.pending, next);
         if !record.is_empty() {
             self.unmerged_bytes += record.raw_bytes();
-            transaction.insert(None, &record.header, &transaction.encode(&record, self.effort)?)?;
+            let body = transaction.encode(&record, self.effort)?;
+            transaction.insert(None, &record.header, &body)?;
+            if self.effort == Effort::Lasting {
+                transaction.add_book_samples(&record, body.len())?;
+            }
         }
         Ok(())
     }

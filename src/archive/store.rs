@@ -157,6 +157,10 @@ impl Transaction<'_> {
     /// Stores a record under a new id, or under `id`.
     pub(super) fn insert(&self, id: Option<i64>, header: &Header, body: &[u8]) -> Result<()> {
         let Header { stream, segment, position, span, basis } = header;
+        // A record that keeps an id holds nothing new.
+        if id.is_none() {
+            self.forget_trade_sums(stream, span)?;
+        }
         let ((dataset, product), [start, end]) = (stream.names(), first_and_last(span));
         let segment = segment.map_or(0, |id| id.0);
         let insert = format!("INSERT INTO records ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)");

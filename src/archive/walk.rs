@@ -72,9 +72,7 @@ impl Walk {
         let Some((key, Found::Record(record))) = found else {
             return Ok(Self::new(walk.segment, key.0));
         };
-        let is_state = |entry: &Entry| entry.message.kind.stands_alone() && entry.received <= time;
-        let last_state = record.entries().rposition(|entry| is_state(&entry));
-        if let Some(index) = last_state {
+        if let Some(index) = record.last_state(time) {
             walk.position = Some(record.header.position + index as i64);
             (walk.key, walk.read_key, walk.record) = (key, Some(key), Some(record));
             return Ok(walk);
@@ -87,6 +85,20 @@ impl Walk {
             _ => time,
         };
         Ok(Self::new(walk.segment, start))
+    }
+
+    /// Whether the record of `entry` goes on until `time`.
+    pub fn record_reaches(&self, time: Time) -> bool {
+        self.record.as_ref().is_some_and(|record| time < record.header.span.end)
+    }
+
+    /// Moves `entry` on to its record's last snapshot or ticker at or before `time`, if one is to come.
+    pub fn skip_to_state(&mut self, time: Time) {
+        if let Some(record) = &self.record
+            && let Some(index) = record.last_state(time)
+        {
+            self.position = self.position.max(Some(record.header.position + index as i64 + 1));
+        }
     }
 
     /// The message that the last `Next::Entry` announced.

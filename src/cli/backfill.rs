@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::filling::sum_trades;
 use super::setup::Setup;
 use super::shipping;
 use super::terminal::{note, progress_bar, say};
@@ -62,6 +63,7 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     }
     drop(locks);
     mention_board_gaps(&archive, &wanted, setup)?;
+    sum_trades(&archive);
     shipping::after_adding(setup);
     ensure!(
         failures.is_empty(),

@@ -37,6 +37,9 @@ pub fn run(Arguments { into, range }: &Arguments, setup: &Setup) -> Result<()> {
         BackedUp::Whole => say(format_args!("copied {size} to {}", file.display())),
         BackedUp::Filled(report) => {
             filling::print(&report, false)?;
+            if report.added() > 0 {
+                filling::sum_trades(&Archive::open(&copy)?);
+            }
             filling::check(&report)?;
             say(format_args!("{} is up to date, and holds {size}", file.display()))
         }

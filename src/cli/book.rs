@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use console::{Term, style};
-use serde_json::value::RawValue;
 
-use super::setup::{Setup, find_product};
+use super::setup::Setup;
 use super::terminal::say;
 use super::times;
 use crate::archive::Archive;
-use crate::market::{Book, Dataset, Decimal, Level, Side, Time};
-use crate::replay::{book_at, latest_book};
+use crate::config::parse_instant;
+use crate::market::{Book, Decimal, Level, Side, Time};
+use crate::replay::{BookJson, latest_book, shown_book};
 
 const LADDER_DEPTH: usize = 10;
 const BAR_CELLS: f64 = 30.0;
@@ -24,7 +24,7 @@ pub struct Arguments {
     /// Such as FX_BTC_JPY
     product: String,
     /// The instant [default: now]
-    #[arg(long, value_name = "TIME", value_parser = times::parse, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", value_parser = parse_instant, allow_hyphen_values = true)]
     at: Option<Time>,
     /// Levels a side [default: 10, and all with --json]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -39,16 +39,11 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     let archive = Archive::read(&setup.directory)?;
-    let product = find_product(&archive, &arguments.product, "board", |stream| {
-        stream.dataset == Dataset::Board
-    })?;
+    let product = archive.find_board(&arguments.product)?;
     if arguments.watch {
         return watch(arguments, archive, &product);
     }
-    let (time, book) = match arguments.at {
-        Some(time) => (time, book_at(&archive, &product, time)?),
-        None => latest_book(&archive, &product, archive.true_now()?)?,
-    };
+    let (time, book) = shown_book(&archive, &product, arguments.at)?;
     say(arguments.render(&product, time, &book)?)
 }
 
@@ -79,29 +74,17 @@ fn watch(arguments: &Arguments, mut archive: Archive, product: &str) -> Result<(
 
 impl Arguments {
     fn render(&self, product: &str, time: Time, book: &Book) -> Result<String> {
-        let depth = self
-            .depth
-            .map_or(if self.json { usize::MAX } else { LADDER_DEPTH }, |depth| depth as usize);
-        let sides = Side::BOTH.map(|side| book.top(side, depth));
-        if self.json { json(product, time, sides) } else { ladder(product, time, book, sides) }
+        let depth = self.depth.map(|depth| depth as usize);
+        if self.json {
+            return Ok(serde_json::to_string(&BookJson::new(product, time, book, depth))?);
+        }
+        ladder(
+            product,
+            time,
+            book,
+            Side::BOTH.map(|side| book.top(side, depth.unwrap_or(LADDER_DEPTH))),
+        )
     }
-}
-
-/// The numbers keep the exchange's digits.
-fn json(product: &str, time: Time, sides: [&[Level]; 2]) -> Result<String> {
-    #[derive(serde::Serialize)]
-    struct Shown<'a> {
-        product: &'a str,
-        time: Time,
-        bids: Box<RawValue>,
-        asks: Box<RawValue>,
-    }
-    let [bids, asks] = sides.map(|levels| {
-        let pairs: Vec<_> =
-            levels.iter().map(|Level { price, size }| format!("[{price},{size}]")).collect();
-        RawValue::from_string(format!("[{}]", pairs.join(",")))
-    });
-    Ok(serde_json::to_string(&Shown { product, time, bids: bids?, asks: asks? })?)
 }
 
 fn ladder(product: &str, time: Time, book: &Book, sides: [&[Level]; 2]) -> Result<String> {
@@ -137,7 +120,7 @@ fn ladder(product: &str, time: Time, book: &Book, sides: [&[Level]; 2]) -> Resul
     let mut text = format!(
         "{} at {}\n{:>16} {:>16} {:>16}",
         style(product).bold(),
-        time.local(),
+        time.local_exact(),
         "price",
         "size",
         "total"

@@ -13,10 +13,13 @@ use super::terminal::{progress_bar, say};
 use crate::archive::{Archive, Loss, State, is_damage, is_read_failure};
 use crate::backfill::listing::Listing;
 use crate::backoff::Backoff;
+use crate::config::Alerts;
 use crate::fill::verify;
+use crate::health::alerts::{SecretUrl, test_message};
 use crate::http::Secret;
 use crate::influx::{Client, Database, is_open_to_the_network};
 use crate::market::{Dataset, Stream, Time, brief_duration, count};
+use crate::web::Guard;
 
 const RECOVER: &str = "run `sudo boardd recover`";
 const LOSSES_LISTED: usize = 10;
@@ -32,14 +35,38 @@ use Finding::{Fine, Warning};
 
 type Check = fn(&Setup) -> Result<Finding>;
 
-pub fn run(setup: &Setup) -> Result<bool> {
-    let checks: [(&str, Check); 5] = [
-        ("settings", settings),
-        ("products", products),
-        ("InfluxDB", influx),
-        ("disk", disk),
-        ("archive", archive),
-    ];
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Only send a test to the ping and the webhook
+    #[arg(long)]
+    alerts: bool,
+}
+
+pub fn run(arguments: &Arguments, setup: &Setup) -> Result<bool> {
+    match arguments.alerts {
+        true => {
+            let Alerts { ping_url_file, webhook_url_file, .. } = &setup.config.alerts;
+            ensure!(
+                ping_url_file.is_some() || webhook_url_file.is_some(),
+                "there is nobody to tell: set `ping_url_file` or `webhook_url_file` under [alerts]"
+            );
+            report(&[("ping", test_ping), ("webhook", test_webhook)], setup)
+        }
+        false => report(&CHECKS, setup),
+    }
+}
+
+const CHECKS: [(&str, Check); 7] = [
+    ("settings", settings),
+    ("web", web),
+    ("alerts", alerts),
+    ("products", products),
+    ("InfluxDB", influx),
+    ("disk", disk),
+    ("archive", archive),
+];
+
+fn report(checks: &[(&str, Check)], setup: &Setup) -> Result<bool> {
     let mut is_sound = true;
     for (name, check) in checks {
         let (label, text) = match check(setup) {
@@ -82,6 +109,45 @@ fn settings(setup: &Setup) -> Result<Finding> {
     Ok(Fine(
         setup.config_path.as_ref().map_or("the defaults".into(), |path| path.display().to_string()),
     ))
+}
+
+fn web(setup: &Setup) -> Result<Finding> {
+    let config = &setup.config.web;
+    if let Some(finding) = unreadable_secret(config.secret_file.as_deref())? {
+        return Ok(finding);
+    }
+    Guard::new(config)?;
+    let who =
+        if config.secret_file.is_some() { "with a password" } else { "for this machine only" };
+    Ok(Fine(format!("`boardd serve` would listen on {}, {who}", config.listen.0)))
+}
+
+fn alerts(setup: &Setup) -> Result<Finding> {
+    let Alerts { ping_url_file, webhook_url_file, .. } = &setup.config.alerts;
+    for path in [ping_url_file, webhook_url_file].into_iter().flatten() {
+        if let Some(finding) = unreadable_secret(Some(path))? {
+            return Ok(finding);
+        }
+        SecretUrl::read(path)?;
+    }
+    Ok(Fine(match (ping_url_file, webhook_url_file) {
+        (None, None) => "none are set up, so nobody is told when recording stops".into(),
+        _ => "`boardd check --alerts` sends a test".into(),
+    }))
+}
+
+fn test_ping(setup: &Setup) -> Result<Finding> {
+    let Some(path) = &setup.config.alerts.ping_url_file else {
+        return Ok(Warning("not set up, so nothing reports a dead machine".into()));
+    };
+    SecretUrl::read(path)?.ping().map(|()| Fine("it was called".into()))
+}
+
+fn test_webhook(setup: &Setup) -> Result<Finding> {
+    let Some(path) = &setup.config.alerts.webhook_url_file else {
+        return Ok(Fine("not set up".into()));
+    };
+    SecretUrl::read(path)?.post(&test_message()).map(|()| Fine("a test message was sent".into()))
 }
 
 fn products(setup: &Setup) -> Result<Finding> {

@@ -1,15 +1,18 @@
 //! `boardd export`
 
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::setup::{Setup, find_product};
+use super::setup::Setup;
 use super::terminal::{describe_gap, note, time_bar};
 use super::times::Range;
 use crate::archive::Archive;
-use crate::market::{Gap, Span, Stream, Time, count};
-use crate::replay::export::{self, Request, Subject, Target};
+use crate::market::{Gap, count};
+use crate::replay::export::{
+    self, FileType, MOST_DEPTH, Request, Selection, Subject, Target, USUAL_DEPTH,
+};
 
 const GAPS_LISTED: usize = 10;
 
@@ -29,42 +32,22 @@ pub struct Arguments {
     #[arg(long, requires = "output")]
     split: bool,
     /// Levels a side in `snapshots`
-    #[arg(long, value_name = "N", default_value_t = 25, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    #[arg(long, value_name = "N", default_value_t = USUAL_DEPTH, value_parser = clap::value_parser!(u16).range(1..=i64::from(MOST_DEPTH)))]
     depth: u16,
 }
 
 pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     let archive = Archive::read(&setup.directory)?;
-    let subject = Subject::named(&arguments.kind, arguments.depth.into());
-    let mut streams: Vec<Stream> =
-        archive.streams()?.into_iter().filter(|stream| subject.reads(stream)).collect();
-    if matches!(subject, Subject::Rows(_)) {
-        ensure!(
-            !streams.is_empty(),
-            "the archive has no `{}`: export book, snapshots, trades, raw, or a dataset that `boardd gaps` lists",
-            arguments.kind
-        );
-    }
-    let product = match (&subject, &*arguments.product) {
-        (Subject::Unreadable, _) | (Subject::Rows(_), "all") => None,
-        // A product may be recorded, and not have traded.
-        (Subject::Trades, typed) => {
-            Some(find_product(&archive, typed, "trades", |stream| stream.dataset.is_live())?)
-        }
-        (_, typed) => {
-            Some(find_product(&archive, typed, &arguments.kind, |stream| subject.reads(stream))?)
-        }
-    };
-    streams.retain(|stream| product.is_none() || stream.product() == product.as_deref());
-    let extent = extent(&archive, &streams)?;
-    let span = arguments.range.or(&extent)?;
-    let span = span.start..span.end.min(Time::now().max(extent.end)).max(span.start);
+    let selection =
+        Selection::find(&archive, &arguments.kind, &arguments.product, arguments.depth)?;
+    let extent = &selection.extent;
+    let span = selection.up_to_now(arguments.range.or(extent)?);
     let target = match arguments.output.clone().filter(|path| path.as_os_str() != "-") {
         Some(path) if arguments.split => Target::Stretches(path),
         Some(path) => Target::File(path),
-        None => Target::StandardOutput,
+        None => Target::Open(std::io::stdout().as_fd().try_clone_to_owned()?, FileType::Plain),
     };
-    let shows_progress = !matches!(target, Target::StandardOutput) || !console::user_attended();
+    let shows_progress = !matches!(target, Target::Open(..)) || !console::user_attended();
     let bar = shows_progress
         .then(|| time_bar("exporting", &(span.start.max(extent.start)..span.end.min(extent.end))));
     let progress = |time| {
@@ -73,9 +56,9 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
         }
     };
     let request = Request { archive: &archive, span, target, progress: &progress };
-    let (written, gaps) = export::export(&subject, product.as_deref(), &request)?;
+    let (written, gaps) = export::export(&selection, &request)?;
     drop(bar);
-    mention(&gaps, &subject, arguments.split);
+    mention(&gaps, &selection.subject, arguments.split);
     match &written.files[..] {
         [] if written.rows > 0 => {}
         _ if written.rows == 0 && !extent.is_empty() => {
@@ -93,14 +76,6 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
         )),
     }
     Ok(())
-}
-
-fn extent(archive: &Archive, streams: &[Stream]) -> Result<Span> {
-    let extents = streams.iter().filter_map(|stream| archive.extent(stream).transpose());
-    let extents = extents.collect::<Result<Vec<_>>>()?.into_iter();
-    Ok(extents
-        .reduce(|all, one| all.start.min(one.start)..all.end.max(one.end))
-        .unwrap_or_default())
 }
 
 fn mention(gaps: &[Gap], subject: &Subject, is_split: bool) {

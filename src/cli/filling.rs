@@ -1,4 +1,4 @@
-//! What `import`, `backup` and `recover` show of a fill.
+//! What the commands that add to an archive show of it, and do afterwards.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use super::terminal::{bar_style, note, progress_bar, say};
 use crate::archive::Archive;
 use crate::fill::{Observer, Outcome, Report};
 use crate::market::{Dataset, Offset, Stream, Time, Uptime, brief_duration, count};
+use crate::replay::chart::Summing;
 
 /// By then a late link has had its chance to fill a gap.
 const RECORDER_PATIENCE: Duration = Duration::from_mins(2);
@@ -77,6 +78,23 @@ impl Observer for FillProgress {
             std::thread::sleep(POLL);
         }
         is_patient
+    }
+}
+
+/// The data is safe in the archive, so a failure here is only remarked on.
+pub fn sum_trades(archive: &Archive) {
+    let bar = progress_bar("summing trades", None);
+    let sum = || -> Result<()> {
+        let mut summing = Summing::plan(archive, archive.true_now()?)?;
+        while summing.step(archive)? {
+            bar.tick();
+        }
+        Ok(())
+    };
+    if let Err(error) = sum() {
+        bar.suspend(|| {
+            note(format_args!("trades are not summed yet ({error:#}): `boardd run` will do it"))
+        });
     }
 }
 

@@ -90,6 +90,7 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
         say("there was no message to import")?;
     }
     if has_news && !arguments.dry_run {
+        filling::sum_trades(&archive);
         shipping::after_adding(setup);
     }
     match filling::check(&report) {

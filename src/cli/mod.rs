@@ -11,6 +11,7 @@ mod import;
 mod plot;
 mod prune;
 mod recover;
+mod serve;
 mod setup;
 mod ship;
 mod shipping;
@@ -56,6 +57,8 @@ enum Command {
     Run,
     /// Show how the recorder is doing; exits 1 when it is unhealthy
     Status(status::Arguments),
+    /// Show the board in a browser, with an API and /metrics; it only reads
+    Serve(serve::Arguments),
     /// Show what is missing, why, and how to fill it
     Gaps(gaps::Arguments),
     /// Fetch the executions, funding rates and declared sources that are missing
@@ -71,7 +74,7 @@ enum Command {
     /// Send InfluxDB what it lacks, or a range of time again, and expire old levels
     Ship(ship::Arguments),
     /// Verify the settings, the exchange, InfluxDB, the disk and every record; exits 1 on a fault
-    Check,
+    Check(check::Arguments),
     /// Copy the archive, or bring a copy up to date; safe while recording
     Backup(backup::Arguments),
     /// Delete old data from the archive, and give the space back
@@ -108,8 +111,9 @@ fn run(cli: Cli) -> Result<bool> {
     let setup = || Setup::load(cli.config.as_deref(), cli.data_dir.as_deref());
     match &cli.command {
         Command::Status(arguments) => return status::run(arguments, &setup()?),
-        Command::Check => return check::run(&setup()?),
+        Command::Check(arguments) => return check::run(arguments, &setup()?),
         Command::Run => setup().and_then(|setup| daemon::run(&setup.config, &setup.directory)),
+        Command::Serve(arguments) => serve::run(arguments, setup()?),
         Command::Gaps(arguments) => gaps::run(arguments, &setup()?),
         Command::Backfill(arguments) => backfill::run(arguments, &setup()?),
         Command::Book(arguments) => book::run(arguments, &setup()?),

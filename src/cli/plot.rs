@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::setup::{Setup, find_product};
-use super::terminal::{say, time_bar};
-use super::times::{self, Range};
+use super::setup::Setup;
+use super::terminal::{progress_bar, say};
+use super::times::Range;
 use crate::archive::Archive;
+use crate::config::parse_instant;
 use crate::market::{Dataset, Stream, Time, count};
 use crate::replay::book_at;
+use crate::replay::chart::price_range;
 use crate::replay::plot::{Depth, Heatmap, ImageType};
 
 const USUAL_LENGTH: Duration = Duration::from_hours(24);
@@ -31,8 +33,14 @@ pub struct Arguments {
     #[command(flatten)]
     range: Range,
     /// The instant of a depth chart
-    #[arg(long, value_name = "TIME", value_parser = times::parse, allow_hyphen_values = true, conflicts_with_all = ["from", "to"])]
+    #[arg(long, value_name = "TIME", value_parser = parse_instant, allow_hyphen_values = true, conflicts_with_all = ["from", "to"])]
     at: Option<Time>,
+    /// The lowest price of a heatmap [default: the prices that the market moved through]
+    #[arg(long, value_name = "PRICE", requires = "high", conflicts_with = "at")]
+    low: Option<f64>,
+    /// The highest price of a heatmap
+    #[arg(long, value_name = "PRICE", requires = "low")]
+    high: Option<f64>,
     /// A .png or .svg file
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -42,9 +50,7 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
     let (format, path) = (ImageType::of(&arguments.output)?, &*arguments.output);
     let archive = Archive::read(&setup.directory)?;
     setup.directory.refuse_as_output(path)?;
-    let product = &find_product(&archive, &arguments.product, "board", |stream| {
-        stream.dataset == Dataset::Board
-    })?;
+    let product = &archive.find_board(&arguments.product)?;
     let stream = Stream::new(Dataset::Board, product);
     let extent = archive.extent(&stream)?.unwrap_or_default();
     let end = arguments.range.to.unwrap_or(extent.end);
@@ -54,8 +60,10 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
         Chart::Heatmap => {
             ensure!(arguments.at.is_none(), "a heatmap takes --from and --to, not --at");
             ensure!(span.end.since(span.start) >= Duration::from_millis(1), unknown());
-            let heatmap =
-                Heatmap::read(&archive, product, span.clone(), &time_bar("plotting", &span))?;
+            let prices = arguments.low.zip(arguments.high).map(price_range).transpose()?;
+            let bar = progress_bar("plotting", None);
+            let heatmap = Heatmap::read(&archive, product, span, prices, &|| bar.tick())?;
+            drop(bar);
             format.save(&heatmap, path)?;
             say(format_args!(
                 "wrote {}, which shows {}",
@@ -68,7 +76,7 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
             let last = timeline.covered().next_back().map(|(covered, _)| covered.end.just_before());
             let time = arguments.at.or(last).with_context(unknown)?;
             format.save(&Depth { product, time, book: book_at(&archive, product, time)? }, path)?;
-            say(format_args!("wrote {}, the book at {}", path.display(), time.local()))
+            say(format_args!("wrote {}, the book at {}", path.display(), time.local_exact()))
         }
     }
 }

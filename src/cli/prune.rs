@@ -7,13 +7,14 @@ use super::setup::Setup;
 use super::terminal::{progress_bar, say};
 use super::times;
 use crate::archive::Archive;
+use crate::config::parse_time;
 use crate::market::Time;
 
 #[derive(clap::Args)]
 #[command(after_help = times::HELP)]
 pub struct Arguments {
     /// Delete what is older, for good; InfluxDB keeps its points
-    #[arg(long, value_name = "TIME", value_parser = times::parse, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time, allow_hyphen_values = true)]
     before: Time,
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::filling::FillProgress;
+use super::filling::{FillProgress, sum_trades};
 use super::setup::Setup;
 use super::shipping;
 use super::terminal::say;
@@ -22,8 +22,10 @@ pub fn run(setup: &Setup) -> Result<()> {
     if setup.directory.set_aside_files().is_empty() {
         return say("there is no damaged archive to recover");
     }
-    set_aside_files(&Archive::open(&setup.directory)?)?;
+    let archive = Archive::open(&setup.directory)?;
+    set_aside_files(&archive)?;
     drop(lock);
+    sum_trades(&archive);
     shipping::after_adding(setup);
     Ok(())
 }

@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::archive::{Archive, Directory, Duty, Lock};
+use crate::archive::{Directory, Duty, Lock};
 use crate::config::{self, Config};
 use crate::http::Secret;
-use crate::market::Stream;
 
 const SYSTEM_CONFIG: &str = "/etc/boardd/boardd.toml";
 
@@ -69,29 +68,4 @@ fn read(path: &Path) -> Result<Config> {
         }
     }
     Ok(config)
-}
-
-/// The archive's own spelling of a product or symbol, among the streams that `is_relevant` picks.
-pub fn find_product(
-    archive: &Archive,
-    typed: &str,
-    what: &str,
-    is_relevant: impl Fn(&Stream) -> bool,
-) -> Result<String> {
-    let streams = archive.streams()?;
-    let mut products: Vec<&str> =
-        streams.iter().filter(|stream| is_relevant(stream)).filter_map(Stream::product).collect();
-    products.sort_unstable();
-    products.dedup();
-    let exact = products.iter().find(|&&product| product == typed);
-    if let Some(product) =
-        exact.or(products.iter().find(|product| product.eq_ignore_ascii_case(typed.trim())))
-    {
-        return Ok((*product).to_owned());
-    }
-    let more = if products.len() > 20 { ", and more" } else { "" };
-    match &products[..products.len().min(20)] {
-        [] => bail!("the archive has no {what} of {typed}, nor of any other product"),
-        some => bail!("the archive has no {what} of {typed}, only of {}{more}", some.join(", ")),
-    }
 }

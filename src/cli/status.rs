@@ -1,5 +1,6 @@
 //! `boardd status`
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -7,10 +8,15 @@ use console::style;
 use indicatif::HumanBytes;
 
 use super::setup::Setup;
-use super::terminal::say;
+use super::terminal::{percent, say, say_wrapped, width};
 use crate::archive::heartbeat::{Heartbeat, InfluxHealth, LinkHealth, ProductHealth};
-use crate::health::Status;
+use crate::health::{LastDay, Status, Trouble};
 use crate::market::{Time, brief_duration, count};
+
+const LABEL_WIDTH: usize = 10;
+/// On a narrower terminal, the lines after a row's first begin further left.
+const ROOMY_WIDTH: usize = 60;
+const TROUBLES_LISTED: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,7 +41,6 @@ fn print(status: &Status, setup: &Setup) -> Result<()> {
         (true, true) => style("healthy, in bitFlyer's daily maintenance").yellow().bold(),
         (true, false) => style("healthy").green().bold(),
     };
-    let row = |label: &str, text: String| say(format_args!("{label:<10} {text}"));
     match &status.daemon {
         Some(Heartbeat {
             version, pid, uptime_secs, memory_bytes, feed, influx, written, ..
@@ -58,6 +63,10 @@ fn print(status: &Status, setup: &Setup) -> Result<()> {
         }
         None => row("boardd", verdict.to_string())?,
     }
+    if let Some(LastDay { covered, gaps, restarts }) = status.last_day {
+        let (gaps, restarts) = (count(gaps as u64, "gap"), count(restarts as u64, "restart"));
+        row("24 hours", format!("{} covered, {gaps}, {restarts}", percent(covered)))?;
+    }
     let (size, free) = (HumanBytes(status.archive_bytes), HumanBytes(status.disk_free_bytes));
     row("archive", format!("{size} in {}", setup.directory.path().display()))?;
     let days =
@@ -68,14 +77,22 @@ fn print(status: &Status, setup: &Setup) -> Result<()> {
     {
         row("last error", format!("{} ago: {error}", brief_duration(Time::now().since(*time))))?;
     }
-    status
-        .warnings
-        .iter()
-        .try_for_each(|text| say(format_args!("{:<10} {text}", style("warning").yellow())))?;
-    status
-        .problems
-        .iter()
-        .try_for_each(|text| say(format_args!("{:<10} {text}", style("problem").red())))
+    let over = status.troubles.iter().filter(|trouble| trouble.to.is_some() || !status.running);
+    for trouble in Vec::from_iter(over.rev().take(TROUBLES_LISTED)).into_iter().rev() {
+        row("earlier", describe_trouble(trouble))?;
+    }
+    status.warnings.iter().try_for_each(|text| row(style("warning").yellow(), text))?;
+    status.problems.iter().try_for_each(|text| row(style("problem").red(), text))
+}
+
+fn row(label: impl Display, text: impl Display) -> Result<()> {
+    let indent = if width() < ROOMY_WIDTH { 2 } else { LABEL_WIDTH + 1 };
+    say_wrapped(format_args!("{label:<LABEL_WIDTH$} {text}"), indent)
+}
+
+fn describe_trouble(Trouble { text, from, to, .. }: &Trouble) -> String {
+    let length = to.map(|to| format!(", for {}", brief_duration(to.since(*from))));
+    format!("{}{}: {text}", from.local(), length.unwrap_or_default())
 }
 
 fn last_message(millis: Option<u64>, late: Duration) -> String {

@@ -4,12 +4,35 @@ use std::fmt::Display;
 use std::io::Write;
 
 use anyhow::Result;
+use console::Term;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::market::{Gap, Span, Time, brief_duration};
 
+const NARROWEST: usize = 24;
+
 pub fn say(line: impl Display) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{line}")?)
+}
+
+/// The terminal's columns, or `$COLUMNS`. What goes to another program is not wrapped.
+pub fn width() -> usize {
+    let terminal = Term::stdout().size_checked().map(|(_, columns)| columns.into());
+    let named = || std::env::var("COLUMNS").ok()?.parse().ok();
+    terminal.or_else(named).unwrap_or(usize::MAX).max(NARROWEST)
+}
+
+/// Breaks a long line between words. What follows its first part is indented.
+pub fn say_wrapped(line: impl Display, indent: usize) -> Result<()> {
+    let indent = " ".repeat(indent);
+    let options =
+        textwrap::Options::new(width()).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    say(textwrap::fill(&line.to_string(), options.subsequent_indent(&indent)))
+}
+
+/// Rounded down, so that 100% means all.
+pub fn percent(share: f64) -> String {
+    format!("{:.2}%", (share * 10_000.0).floor() / 100.0)
 }
 
 pub fn note(line: impl Display) {

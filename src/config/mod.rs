@@ -1,16 +1,20 @@
 //! The settings. config/boardd.toml explains each key to users.
 
 mod source;
+mod typed_time;
 mod values;
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
 
 pub use source::{Columns, DeclaredSource, Template, TimeFormat};
-pub use values::{HttpUrl, Period, SocketUrl};
+pub use typed_time::{parse_instant, parse_time};
+pub use values::{HttpUrl, ListenAddress, Period, SocketUrl};
 
 use crate::bitflyer::{Transport, rest};
 use crate::market::{Dataset, Product, Stream};
@@ -27,6 +31,8 @@ pub struct Config {
     pub bitflyer: Bitflyer,
     pub influx: Influx,
     pub backfill: Backfill,
+    pub web: Web,
+    pub alerts: Alerts,
     pub sources: BTreeMap<String, DeclaredSource>,
 }
 
@@ -72,6 +78,21 @@ pub struct Backfill {
     pub enabled: bool,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Web {
+    pub listen: ListenAddress,
+    pub secret_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Alerts {
+    pub ping_url_file: Option<PathBuf>,
+    pub webhook_url_file: Option<PathBuf>,
+    pub after: Period,
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -81,6 +102,8 @@ impl Default for Config {
             bitflyer: Bitflyer::default(),
             influx: Influx::default(),
             backfill: Backfill::default(),
+            web: Web::default(),
+            alerts: Alerts::default(),
             sources: BTreeMap::new(),
         }
     }
@@ -119,6 +142,18 @@ impl Default for Influx {
 impl Default for Backfill {
     fn default() -> Self {
         Self { enabled: true }
+    }
+}
+
+impl Default for Web {
+    fn default() -> Self {
+        Self { listen: ListenAddress((Ipv4Addr::LOCALHOST, 8420).into()), secret_file: None }
+    }
+}
+
+impl Default for Alerts {
+    fn default() -> Self {
+        Self { ping_url_file: None, webhook_url_file: None, after: Period(Duration::from_mins(1)) }
     }
 }
 
@@ -163,6 +198,16 @@ impl Config {
             self.influx.levels_retention.is_none_or(|retention| !retention.0.is_zero()),
             "`levels_retention` is zero: leave it out to keep the levels for ever"
         );
+        let Alerts { ping_url_file, webhook_url_file, .. } = &self.alerts;
+        for (key, path) in
+            [("ping_url_file", ping_url_file), ("webhook_url_file", webhook_url_file)]
+        {
+            // Else an error about the file would print the URL.
+            ensure!(
+                !path.as_ref().is_some_and(|path| path.to_string_lossy().contains("://")),
+                "`{key}` is the path of a file that holds the URL, since the URL is a secret"
+            );
+        }
         for (name, source) in &self.sources {
             source.check(name).map_err(|error| anyhow!("[sources.{name}]: {error}"))?;
         }
@@ -192,7 +237,14 @@ impl Config {
         let sources = self.sources.values_mut();
         let of_sources =
             sources.flat_map(|source| [&mut source.secret_file, &mut source.symbols_file]);
-        [&mut self.data_dir, &mut self.influx.secret_file].into_iter().chain(of_sources).flatten()
+        let own = [
+            &mut self.data_dir,
+            &mut self.influx.secret_file,
+            &mut self.web.secret_file,
+            &mut self.alerts.ping_url_file,
+            &mut self.alerts.webhook_url_file,
+        ];
+        own.into_iter().chain(of_sources).flatten()
     }
 }
 
@@ -246,6 +298,11 @@ mod tests {
             ("products = ['BTC/JPY']", "line 1: `BTC/JPY` is not a product code"),
             ("channels = ['trades']", "line 1: unknown variant `trades`"),
             ("[influx]\nretention = '30'", "line 2: `30` is not a length of time"),
+            ("[web]\nlisten = '0.0.0.0'", "line 2: it is not an address and a port"),
+            (
+                "[alerts]\nping_url_file = 'https://host/hunter2'",
+                "`ping_url_file` is the path of a file",
+            ),
             ("[bitflyer]\nrequests_per_5min = 501", "`requests_per_5min` must be from 1 to 500"),
         ] {
             let error = Config::parse(text).unwrap_err().to_string();

@@ -1,6 +1,7 @@
 //! Values that are checked as they are read, so that an error can name their line.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -19,6 +20,11 @@ pub struct HttpUrl(pub(super) String);
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct SocketUrl(pub(super) String);
+
+/// An IP address or `localhost`, and a port.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ListenAddress(pub SocketAddr);
 
 /// A length of time such as `90s`, `1h 30m` or `31d`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -100,10 +106,31 @@ impl TryFrom<String> for SocketUrl {
     }
 }
 
+impl FromStr for ListenAddress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let address = text.trim().replace("localhost:", "127.0.0.1:").parse();
+        let advice = "it is not an address and a port, like 127.0.0.1:8420 or 0.0.0.0:8420";
+        address.map(Self).map_err(|_| advice.into())
+    }
+}
+
+impl TryFrom<String> for ListenAddress {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
 impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim() == "0" {
+            return Ok(Self::default());
+        }
         let days = jiff::SpanRelativeTo::days_are_24_hours();
         let duration = text.trim().parse::<jiff::Span>().and_then(|span| span.to_duration(days));
         let duration = duration.ok().and_then(|duration| duration.try_into().ok());

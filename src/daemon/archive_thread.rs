@@ -14,6 +14,7 @@ use crate::archive::{Directory, is_disk_full, is_read_failure};
 use crate::config::Config;
 use crate::feed::{Batch, Previous, Writer};
 use crate::market::{Time, Uptime};
+use crate::replay::chart::Summing;
 
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(5);
 const CHORES_EVERY: Duration = Duration::from_mins(10);
@@ -27,6 +28,7 @@ pub struct ArchiveThread {
     /// As the last heartbeat had them.
     states: Vec<bool>,
     next_chores: Uptime,
+    summing: Summing,
 }
 
 impl ArchiveThread {
@@ -44,6 +46,7 @@ impl ArchiveThread {
             next_heartbeat: Uptime::BOOT,
             states: Vec::new(),
             next_chores: Uptime::BOOT,
+            summing: Summing::default(),
         };
         let previous = thread.writer.begin(config, Time::now(), Uptime::now());
         match previous.and_then(|previous| thread.commit().map(|()| previous)) {
@@ -92,6 +95,7 @@ impl ArchiveThread {
         let (now, states) = (Uptime::now(), states(&self.shared.state().heartbeat));
         let is_due = self.next_heartbeat <= now || self.states != states;
         self.writer.commit(is_due.then(|| self.shared.heartbeat()).as_ref(), self.shared.now())?;
+        self.shared.state().last_commit = Some(now);
         if is_due {
             (self.next_heartbeat, self.states) = (now + HEARTBEAT_EVERY, states);
         }
@@ -122,14 +126,14 @@ impl ArchiveThread {
     /// Work that can wait for new messages, and whose failure loses nothing.
     fn tidy(&mut self, queue: &Receiver<Batch>) -> Result<()> {
         while self.writer.tidy(self.shared.now())? && queue.len() < 2 {}
-        if let Some(archive) =
-            self.writer.idle_archive().filter(|_| self.next_chores <= Uptime::now())
-        {
+        let Some(archive) = self.writer.idle_archive() else { return Ok(()) };
+        if self.next_chores <= Uptime::now() {
             self.next_chores = Uptime::now() + CHORES_EVERY;
             archive.write(|transaction| transaction.sample_free_space(self.shared.now()))?;
             self.directory.keep_ballast()?;
+            self.summing = Summing::plan(archive, self.shared.now())?;
         }
-        Ok(())
+        self.summing.step(archive).map(drop).inspect_err(|_| self.summing = Summing::default())
     }
 }
 
@@ -141,7 +145,7 @@ fn boot_id() -> String {
 
 /// What `status` should hear about at once.
 fn states(heartbeat: &Heartbeat) -> Vec<bool> {
-    let Heartbeat { feed, influx, unlisted, .. } = heartbeat;
+    let Heartbeat { feed, influx, unlisted, alert_errors, .. } = heartbeat;
     let links = feed.links.iter().map(|link| link.connected);
     let products = feed
         .products
@@ -160,6 +164,6 @@ fn states(heartbeat: &Heartbeat) -> Vec<bool> {
         .chain(products)
         .chain(influx)
         .chain(clock)
-        .chain([feed.maintenance, feed.overflowing, unlisted.is_empty()])
+        .chain([feed.maintenance, feed.overflowing, unlisted.is_empty(), alert_errors.is_empty()])
         .collect()
 }

@@ -72,6 +72,7 @@ impl FeedThread<'_> {
                 _ = ticks.tick() => self.tick(&mut feed.borrow_mut(), &links),
             }
         }
+        self.shared.state().is_stopping = true;
         // Lets the links read what has already arrived.
         tokio::time::sleep(Duration::from_millis(50)).await;
         self.send(feed.borrow_mut().last_batch(Uptime::now()));

@@ -1,8 +1,9 @@
 //! `boardd run`: threads that are wired so that none can hold up the one before it.
 //!
 //! The feed's hands batches to the archive's, which wakes the shipper's. Two more ask REST,
-//! and one checks InfluxDB.
+//! one checks InfluxDB, and one sends alerts.
 
+mod alert_thread;
 mod archive_thread;
 mod backfill_thread;
 mod checker_thread;
@@ -20,13 +21,14 @@ use anyhow::{Context, Result};
 use crossbeam_channel::Receiver;
 use log::info;
 
+use self::alert_thread::AlertThread;
 use self::archive_thread::ArchiveThread;
 use self::backfill_thread::BackfillThread;
 use self::feed_thread::FeedThread;
 use self::listing_thread::ListingThread;
 use self::shared::SharedState;
 use self::shipper_thread::ShipperThread;
-use crate::archive::Directory;
+use crate::archive::{Archive, Directory};
 use crate::backfill::listing::Listing;
 use crate::config::Config;
 use crate::feed::Feed;
@@ -44,6 +46,8 @@ pub fn run(config: &Config, directory: &Directory) -> Result<()> {
         .influx
         .enabled
         .then(|| ShipperThread::new(config, directory, shared.clone(), suspect));
+    let last_heartbeat =
+        Archive::read(directory).and_then(|archive| archive.heartbeat()).ok().flatten();
     let (archive, previous) = ArchiveThread::open(config, directory, shared.clone())?;
     let feed = Feed::new(config, previous, Time::now(), Uptime::now());
     let products: Vec<_> = config.products.iter().map(|product| product.as_str()).collect();
@@ -73,11 +77,12 @@ pub fn run(config: &Config, directory: &Directory) -> Result<()> {
         shared: shared.clone(),
     };
     spawn("backfill", move || backfill.run())?;
+    let alerts = AlertThread::new(config, directory, shared.clone(), last_heartbeat.as_ref());
+    spawn("alerts", move || alerts.run())?;
 
     FeedThread { config, shared: &shared, queue, replies }.run(feed)?;
     let signalled = Instant::now();
     sd_notify::notify(&[sd_notify::NotifyState::Stopping]).ok();
-    shared.state().is_stopping = true;
     let outcome =
         kept.recv_deadline(signalled + TIME_TO_COMMIT).context("the archive is busy").flatten();
     outcome.context("the last messages could not be saved, and will show as a gap")?;

@@ -22,6 +22,7 @@ pub struct DaemonState {
     pub queue: QueueState,
     pub clock_wants_replies: bool,
     pub is_stopping: bool,
+    pub last_commit: Option<Uptime>,
 }
 
 impl SharedState {
@@ -38,6 +39,12 @@ impl SharedState {
         self.state().heartbeat.feed.now()
     }
 
+    /// The present state, with the time of the last commit, as a reader of the archive would judge it.
+    pub fn heartbeat_as_committed(&self) -> Heartbeat {
+        let age = self.state().last_commit.unwrap_or(self.started).elapsed();
+        Heartbeat { written: Time::now() - age, ..self.heartbeat() }
+    }
+
     pub fn heartbeat(&self) -> Heartbeat {
         let (now, state) = (self.now(), self.state());
         let mut heartbeat = state.heartbeat.clone();
@@ -45,6 +52,7 @@ impl SharedState {
             influx.lag_ms =
                 state.oldest_unsent.map_or(0, |oldest| now.since(oldest).as_millis() as u64);
         }
+        heartbeat.is_running = !state.is_stopping;
         drop(state);
         Heartbeat {
             version: env!("CARGO_PKG_VERSION").into(),

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use serde::Serialize;
 
+use super::history::DAY;
 use crate::archive::{Archive, Timeline};
 use crate::config::Config;
 use crate::market::{Dataset, Gap, Reason, Span, Stream, Time};
@@ -21,9 +23,119 @@ pub struct TimeRange {
 }
 
 pub struct StreamGaps {
+    pub stream: Stream,
     pub span: Span,
     pub timeline: Timeline,
     pub gaps: Vec<Gap>,
+}
+
+/// As JSON, it is the list of every gap.
+pub struct GapReport {
+    pub streams: Vec<StreamGaps>,
+    /// The archive has something of a product, if not in the time that was asked for.
+    pub has_streams: bool,
+}
+
+/// The recorded boards over the last 24 hours, or since they were first covered.
+#[derive(Serialize)]
+pub struct LastDay {
+    /// From 0 to 1.
+    pub covered: f64,
+    pub gaps: usize,
+    pub restarts: usize,
+}
+
+impl GapReport {
+    /// `product` is as it was typed. Gaps under `shortest` are left out.
+    pub fn read(
+        archive: &Archive,
+        config: &Config,
+        product: Option<&str>,
+        range: TimeRange,
+        shortest: Duration,
+    ) -> Result<Self> {
+        let (now, mut streams) = (archive.true_now()?, reported_streams(archive, config, range)?);
+        if let Some(typed) = product {
+            let is_exact = streams.iter().any(|stream| stream.product() == Some(typed));
+            let product = if is_exact {
+                typed.into()
+            } else {
+                archive.find_product(typed, "data", |_| true)?
+            };
+            streams.retain(|stream| stream.product() == Some(&product));
+        }
+        let found =
+            streams.iter().map(|stream| stream_gaps(archive, config, stream, range, shortest, now));
+        Ok(Self {
+            streams: found.filter_map(Result::transpose).collect::<Result<_>>()?,
+            has_streams: !streams.is_empty(),
+        })
+    }
+}
+
+impl Serialize for GapReport {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Listed<'a> {
+            dataset: &'a str,
+            product: &'a str,
+            from: Time,
+            to: Time,
+            reason: Reason,
+        }
+        out.collect_seq(self.streams.iter().flat_map(|found| {
+            let (dataset, product) = found.stream.names();
+            let listed = move |(gap, reason): &Gap| Listed {
+                dataset,
+                product,
+                from: gap.start,
+                to: gap.end,
+                reason: *reason,
+            };
+            found.gaps.iter().map(listed)
+        }))
+    }
+}
+
+impl StreamGaps {
+    /// The span in equal parts: how much of each is covered, and the reason for its longest gap.
+    pub fn parts(&self, count: u32) -> impl Iterator<Item = (Duration, Option<Reason>)> {
+        let length = self.span.end.since(self.span.start);
+        let edge = move |index: u32| self.span.start + length * index / count;
+        (0..count).map(move |index| self.timeline.summary(&(edge(index)..edge(index + 1))))
+    }
+
+    /// The shares of the span that are covered, and that are held but unconfirmed.
+    pub fn shares(&self) -> [f64; 2] {
+        let unconfirmed = self.timeline.gaps().filter(|(_, reason)| *reason == Reason::Unconfirmed);
+        let unconfirmed = unconfirmed.map(|(gap, _)| gap.end.since(gap.start)).sum();
+        let length = self.span.end.since(self.span.start);
+        [self.timeline.summary(&self.span).0, unconfirmed].map(|part| part.div_duration_f64(length))
+    }
+}
+
+/// `None` if no board has been covered yet.
+pub(super) fn last_day(
+    archive: &Archive,
+    config: &Config,
+    restarts: usize,
+    now: Time,
+) -> Result<Option<LastDay>> {
+    let (mut all, mut missing, mut gaps) = (Duration::ZERO, Duration::ZERO, 0);
+    for stream in config.recorded().filter(|stream| stream.dataset == Dataset::Board) {
+        all += DAY;
+        for (gap, reason) in archive.timeline(&stream, &(now - DAY..now), now)?.gaps() {
+            match reason {
+                Reason::NotRecorded => all -= gap.end.since(gap.start),
+                _ => (missing, gaps) = (missing + gap.end.since(gap.start), gaps + 1),
+            }
+        }
+    }
+    Ok((!all.is_zero()).then(|| LastDay {
+        covered: (all - missing).div_duration_f64(all),
+        gaps,
+        restarts,
+    }))
 }
 
 impl TimeRange {
@@ -73,7 +185,7 @@ pub fn stream_gaps(
     }
     let timeline = archive.timeline(stream, &span, now)?;
     let gaps = timeline.gaps().filter(|(gap, _)| gap.end.since(gap.start) >= shortest).collect();
-    Ok(Some(StreamGaps { span, timeline, gaps }))
+    Ok(Some(StreamGaps { stream: stream.clone(), span, timeline, gaps }))
 }
 
 /// From a stream's first data to its last, or to the present if it should be going on.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::finding::{Finding, Topic};
 use crate::archive::heartbeat::InfluxHealth;
 use crate::archive::{Archive, Surplus};
 use crate::config;
@@ -20,56 +21,55 @@ pub struct Refused {
     pub cause: String,
 }
 
-#[derive(Default)]
-pub struct Shipping {
-    pub refused: Vec<Refused>,
-    pub problems: Vec<String>,
-    pub warnings: Vec<String>,
+pub fn refused(archive: &Archive, config: &config::Influx) -> Result<Vec<Refused>> {
+    let mut refused: Vec<Refused> = Vec::new();
+    if !config.enabled {
+        return Ok(refused);
+    }
+    for (_, span, owed) in archive.owed(&config.destination())? {
+        let Some(cause) = owed.refusal else { continue };
+        match refused.iter_mut().find(|known| known.cause == cause) {
+            Some(known) => {
+                (known.from, known.to) = (known.from.min(span.start), known.to.max(span.end))
+            }
+            None => refused.push(Refused { from: span.start, to: span.end, cause }),
+        }
+    }
+    Ok(refused)
 }
 
-impl Shipping {
-    pub fn read(
-        archive: &Archive,
-        config: &config::Influx,
-        daemon: Option<&InfluxHealth>,
-    ) -> Result<Self> {
-        let mut shipping = Self::default();
-        if let Some(daemon) = daemon {
-            shipping.judge_daemon(daemon);
-        }
-        if !config.enabled {
-            return Ok(shipping);
-        }
-        for (_, span, owed) in archive.owed(&config.destination())? {
-            let Some(cause) = owed.refusal else { continue };
-            match shipping.refused.iter_mut().find(|known| known.cause == cause) {
-                Some(known) => {
-                    (known.from, known.to) = (known.from.min(span.start), known.to.max(span.end))
-                }
-                None => shipping.refused.push(Refused { from: span.start, to: span.end, cause }),
-            }
-        }
-        shipping.problems.extend(shipping.refused.iter().map(|Refused { from, to, cause }| {
-            let (from, to) = (from.local(), to.local());
-            format!("InfluxDB lacks points from {from} to {to}, because {cause}. They are then sent again")
-        }));
+pub fn judge_ledger(
+    archive: &Archive,
+    config: &config::Influx,
+    findings: &mut Vec<Finding>,
+) -> Result<()> {
+    for Refused { from, to, cause } in refused(archive, config)? {
+        let (from, to) = (from.local(), to.local());
+        findings.push(Topic::Influx.found(format!(
+            "InfluxDB lacks points from {from} to {to}, because {cause}. They are then sent again"
+        )));
+    }
+    if config.enabled {
         let surplus = archive.all_marks::<Surplus>(&config.destination())?;
-        shipping
-            .warnings
-            .extend(surplus.chunk_by(|one, next| one.0 == next.0).map(describe_surplus));
-        Ok(shipping)
+        let streams = surplus.chunk_by(|one, next| one.0 == next.0);
+        findings.extend(streams.map(|hours| Topic::Remark.found(describe_surplus(hours))));
     }
+    Ok(())
+}
 
-    fn judge_daemon(&mut self, daemon: &InfluxHealth) {
-        let lag = Duration::from_millis(daemon.lag_ms);
-        if let Some(error) = &daemon.error {
-            self.problems.push(format!("{error}. Nothing is lost: the points wait in the archive"));
-        } else if lag > LONGEST_LAG {
-            self.problems
-                .push(format!("InfluxDB is {} behind, and is catching up", brief_duration(lag)));
-        }
-        self.warnings.extend(daemon.remarks.iter().chain(&daemon.check_errors).cloned());
+pub fn judge_shipper(shipper: &InfluxHealth, findings: &mut Vec<Finding>) {
+    let lag = Duration::from_millis(shipper.lag_ms);
+    if let Some(error) = &shipper.error {
+        findings.push(
+            Topic::Influx
+                .found(format!("{error}. Nothing is lost: the points wait in the archive")),
+        );
+    } else if lag > LONGEST_LAG {
+        let lag = brief_duration(lag);
+        findings.push(Topic::Influx.found(format!("InfluxDB is {lag} behind, and is catching up")));
     }
+    let remarks = shipper.remarks.iter().chain(&shipper.check_errors);
+    findings.extend(remarks.map(|remark| Topic::Remark.found(remark)));
 }
 
 fn describe_surplus(hours: &[(Stream, Span, Surplus)]) -> String {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use serde::Serialize;
 
-use super::shipping::{Refused, Shipping};
+use super::finding::{Finding, Topic};
+use super::shipping::{judge_ledger, judge_shipper};
 use crate::archive::heartbeat::Heartbeat;
-use crate::archive::{Archive, Directory, Duty};
+use crate::archive::{Archive, Directory};
 use crate::bitflyer::maintenance;
 use crate::config::Config;
 use crate::market::{Dataset, EXECUTIONS_KEPT, Reason, Stream, Time, brief_duration, count};
@@ -19,162 +19,127 @@ const EXPIRY_WARNING: Duration = Duration::from_hours(3 * 24);
 /// By then a run has filled in what the one before it left without times.
 const UNTIMED_PATIENCE_SECS: u64 = 120;
 
-#[derive(Default, Serialize)]
-pub struct Status {
-    pub healthy: bool,
-    pub running: bool,
-    pub maintenance: bool,
-    /// What makes it unhealthy, and what needs attention without doing so.
-    pub problems: Vec<String>,
-    pub warnings: Vec<String>,
-    pub archive_bytes: u64,
-    pub disk_free_bytes: u64,
-    pub disk_days_left: Option<f64>,
-    pub refused: Vec<Refused>,
-    /// The running daemon's last heartbeat.
-    pub daemon: Option<Heartbeat>,
+pub fn is_in_maintenance(heartbeat: &Heartbeat, now: Time) -> bool {
+    let mut products = heartbeat.feed.products.iter();
+    let is_cut_off = products.any(|product| product.link.is_none() || !product.silent.is_empty());
+    heartbeat.feed.maintenance || (maintenance::is_scheduled(now) && is_cut_off)
 }
 
-impl Status {
-    pub fn read(config: &Config, directory: &Directory) -> Result<Self> {
-        let mut status = Self {
-            running: directory.is_locked(Duty::Recorder),
-            archive_bytes: directory.archive_bytes(),
-            disk_free_bytes: directory.disk()?.free_bytes,
-            ..Self::default()
-        };
-        if !status.running && directory.has_archive().is_ok() {
-            status.problems.push(
-                "boardd is not running: `sudo systemctl start boardd`, or `boardd run`".into(),
-            );
-        }
-        if let Err(error) =
-            Archive::read(directory).and_then(|archive| judge(config, &archive, &mut status))
-        {
-            status.problems.push(format!("{error:#}"));
-        }
-        status.healthy = status.problems.is_empty();
-        Ok(status)
-    }
-}
-
-fn judge(config: &Config, archive: &Archive, status: &mut Status) -> Result<()> {
-    let now = archive.true_now()?;
-    status.disk_days_left = Some(archive.disk_days_left(config.expected_bytes_a_day())?.floor());
-    status.daemon = archive.heartbeat()?.filter(|_| status.running);
-    if let Some(heartbeat) = status.daemon.clone() {
-        let is_cut_off = heartbeat
-            .feed
-            .products
-            .iter()
-            .any(|product| product.link.is_none() || !product.silent.is_empty());
-        status.maintenance =
-            heartbeat.feed.maintenance || (maintenance::is_scheduled(now) && is_cut_off);
-        judge_daemon(&heartbeat, status);
-        if !status.maintenance {
-            judge_feed(&heartbeat, config.records(&Dataset::Board), status);
-        }
-    }
-    judge_directory(archive.directory(), status)?;
-    let influx = status.daemon.as_ref().and_then(|daemon| daemon.influx.as_ref());
-    let shipping = Shipping::read(archive, &config.influx, influx)?;
-    status.refused = shipping.refused;
-    status.problems.extend(shipping.problems);
-    status.warnings.extend(shipping.warnings);
-    for stream in config.recorded().filter(|stream| stream.dataset == Dataset::Executions) {
-        status.warnings.extend(expiring_hole(archive, &stream, now)?);
-    }
-    Ok(())
-}
-
-fn judge_directory(directory: &Directory, status: &mut Status) -> Result<()> {
-    for file in directory.set_aside_files() {
-        status.problems.push(format!(
-            "a damaged archive was set aside as {}: run `sudo boardd recover`",
-            file.display()
-        ));
-    }
-    let is_past_them = |daemon: &Heartbeat| {
-        daemon.uptime_secs > UNTIMED_PATIENCE_SECS && !daemon.feed.awaits_clock
-    };
-    if status.daemon.as_ref().is_some_and(is_past_them) {
-        for untimed in directory.untimed() {
-            status.warnings.push(format!(
-                "{} holds messages whose times nothing vouched for: if the clock was right then, \
-                 `sudo boardd import` it; then delete it",
-                untimed.path().display()
-            ));
-        }
-    }
-    let remedy = "free some space, or run `boardd prune`";
-    match status.disk_days_left {
-        _ if directory.disk()?.is_low() => {
-            status.problems.push(format!("the disk is nearly full: {remedy}"))
-        }
-        Some(days) if days < DISK_WARNING_DAYS => {
-            status.warnings.push(format!(
-                "the disk will be full in about {}: {remedy}",
-                count(days as u64, "day")
-            ));
-        }
-        _ => {}
-    }
-    Ok(())
-}
-
-fn judge_daemon(heartbeat: &Heartbeat, status: &mut Status) {
+/// What a running daemon's heartbeat shows. It reads nothing.
+pub fn judge_daemon(config: &Config, heartbeat: &Heartbeat, now: Time) -> Vec<Finding> {
+    let mut findings = Vec::new();
     let age = Time::now().since(heartbeat.written);
     if age > STALE_HEARTBEAT {
         let age = brief_duration(age);
-        status
-            .problems
-            .push(format!("boardd has written nothing for {age}: see `journalctl -u boardd`"));
+        findings
+            .push(Topic::Writing.found(format!(
+                "boardd has written nothing for {age}: see `journalctl -u boardd`"
+            )));
     }
     if heartbeat.feed.overflowing {
-        status
-            .problems
-            .push("the archive cannot keep up, and messages are being lost: check the disk".into());
+        findings.push(
+            Topic::Writing
+                .found("the archive cannot keep up, and messages are being lost: check the disk"),
+        );
     }
     for product in &heartbeat.unlisted {
-        status.problems.push(format!("bitFlyer does not list {product}: correct `products`"));
+        findings.push(
+            Topic::Products.found(format!("bitFlyer does not list {product}: correct `products`")),
+        );
     }
+    if !is_in_maintenance(heartbeat, now) {
+        let faults = feed_faults(heartbeat, config.records(&Dataset::Board));
+        findings.extend(faults.into_iter().map(|fault| Topic::Feed.found(fault)));
+    }
+    findings.extend(remarks(heartbeat).into_iter().map(|remark| Topic::Remark.found(remark)));
+    if let Some(shipper) = &heartbeat.influx {
+        judge_shipper(shipper, &mut findings);
+    }
+    findings
+}
+
+fn remarks(heartbeat: &Heartbeat) -> Vec<String> {
+    let mut remarks = Vec::new();
     if heartbeat.feed.awaits_clock {
-        status.warnings.push("messages are saved, but not filed until bitFlyer vouches for the clock: check `rest_url`".into());
+        remarks.push("messages are saved, but not filed until bitFlyer vouches for the clock: check `rest_url`".into());
     } else if let Some(millis) = heartbeat.feed.clock_correction_ms {
         let off = brief_duration(Duration::from_millis(millis.unsigned_abs()));
-        status.warnings.push(format!(
+        remarks.push(format!(
             "the system clock is off by {off}, so bitFlyer's is used: see `timedatectl`"
         ));
     }
     if heartbeat.feed.unreadable_frames > 0 {
         let frames = count(heartbeat.feed.unreadable_frames, "frame");
-        status
-            .warnings
-            .push(format!("{frames} could not be read: see `boardd export unreadable all`"));
+        remarks.push(format!("{frames} could not be read: see `boardd export unreadable all`"));
     }
-    status.warnings.extend(heartbeat.backfill_error.clone());
+    remarks.extend(heartbeat.backfill_error.iter().chain(&heartbeat.alert_errors).cloned());
+    remarks
 }
 
 /// Only the board has a beat, so without it a quiet product proves nothing.
-fn judge_feed(heartbeat: &Heartbeat, has_board: bool, status: &mut Status) {
-    let feed = &heartbeat.feed;
+fn feed_faults(heartbeat: &Heartbeat, has_board: bool) -> Vec<String> {
+    let (feed, mut faults) = (&heartbeat.feed, Vec::new());
     if !feed.products.is_empty() && feed.links.iter().all(|link| !link.connected) {
-        return status
-            .problems
-            .push("no link to bitFlyer is up, so nothing is recorded: check the network".into());
+        return vec!["no link to bitFlyer is up, so nothing is recorded: check the network".into()];
     }
     for product in &feed.products {
+        let quiet_ms = product.last_message_ms.unwrap_or(heartbeat.uptime_secs * 1000);
         if !product.silent.is_empty() {
             let channels = product.silent.join(", ");
-            status
-                .problems
-                .push(format!("silent on every link, and being subscribed to again: {channels}"));
-        } else if has_board
-            && product.last_message_ms.unwrap_or(heartbeat.uptime_secs * 1000) > SILENT_PRODUCT_MS
-        {
-            status.problems.push(format!("nothing comes for {}", product.product));
+            faults.push(format!("silent on every link, and being subscribed to again: {channels}"));
+        } else if has_board && quiet_ms > SILENT_PRODUCT_MS {
+            faults.push(format!("nothing comes for {}", product.product));
         }
     }
+    faults
+}
+
+/// What the archive and its disk show. `daemon` is the heartbeat of one that is running.
+pub fn judge_archive(
+    config: &Config,
+    archive: &Archive,
+    daemon: Option<&Heartbeat>,
+    now: Time,
+) -> Result<Vec<Finding>> {
+    let mut findings = judge_files(archive.directory(), daemon);
+    let remedy = "free some space, or run `boardd prune`";
+    let days_left = archive.disk_days_left(config.expected_bytes_a_day())?;
+    if archive.directory().disk()?.is_low() {
+        findings.push(Topic::DiskLow.found(format!("the disk is nearly full: {remedy}")));
+    } else if days_left < DISK_WARNING_DAYS {
+        let days = count(days_left as u64, "day");
+        findings.push(
+            Topic::DiskFilling.found(format!("the disk will be full in about {days}: {remedy}")),
+        );
+    }
+    judge_ledger(archive, &config.influx, &mut findings)?;
+    for stream in config.recorded().filter(|stream| stream.dataset == Dataset::Executions) {
+        let hole = expiring_hole(archive, &stream, now)?;
+        findings.extend(hole.map(|text| Topic::ExpiringExecutions.found(text)));
+    }
+    Ok(findings)
+}
+
+fn judge_files(directory: &Directory, daemon: Option<&Heartbeat>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for file in directory.set_aside_files() {
+        findings.push(Topic::Damage.found(format!(
+            "a damaged archive was set aside as {}: run `sudo boardd recover`",
+            file.display()
+        )));
+    }
+    if daemon.is_some_and(|daemon| {
+        daemon.uptime_secs > UNTIMED_PATIENCE_SECS && !daemon.feed.awaits_clock
+    }) {
+        for untimed in directory.untimed() {
+            findings.push(Topic::Remark.found(format!(
+                "{} holds messages whose times nothing vouched for: if the clock was right then, \
+                 `sudo boardd import` it; then delete it",
+                untimed.path().display()
+            )));
+        }
+    }
+    findings
 }
 
 /// A hole counts only after the first execution that is stored: what came before was never had.

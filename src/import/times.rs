@@ -12,7 +12,7 @@ pub struct NeedsZone(String);
 
 /// `zone` is for a time that names none.
 pub fn read(text: &str, zone: Option<&TimeZone>) -> Result<Time> {
-    if let Some(time) = since_1970(text) {
+    if let Some(time) = Time::since_1970(text) {
         return Ok(time);
     }
     let timestamp = match text.parse() {
@@ -20,20 +20,6 @@ pub fn read(text: &str, zone: Option<&TimeZone>) -> Result<Time> {
         Err(_) => loosely_spelled(text, zone)?,
     };
     timestamp.try_into().map_err(anyhow::Error::msg)
-}
-
-/// Seconds, or their thousandths, millionths or billionths. From 2001 to 2261 the length tells which.
-fn since_1970(text: &str) -> Option<Time> {
-    let (whole, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    let fraction = if rest.is_empty() { rest } else { rest.strip_prefix(['.', ','])? };
-    if !matches!(whole.len(), 10 | 13 | 16 | 19)
-        || !fraction.bytes().all(|byte| byte.is_ascii_digit())
-    {
-        return None;
-    }
-    let mut digits = fraction.bytes().chain(std::iter::repeat(b'0')).take(19 - whole.len());
-    let append = |nanos: i64, digit: u8| nanos.checked_mul(10)?.checked_add((digit - b'0').into());
-    digits.try_fold(whole.parse().ok()?, append).map(Time)
 }
 
 fn loosely_spelled(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp> {

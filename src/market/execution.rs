@@ -25,6 +25,17 @@ pub enum Taker {
     None,
 }
 
+impl Taker {
+    /// As Tardis.dev spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Buy => "buy",
+            Self::Sell => "sell",
+            Self::None => "unknown",
+        }
+    }
+}
+
 #[derive(Debug, serde::Deserialize)]
 pub struct Execution<'a> {
     pub id: i64,

@@ -105,9 +105,30 @@ impl Time {
         timestamp.try_into()
     }
 
+    /// Seconds, or their thousandths, millionths or billionths. From 2001 to 2261 the length tells which.
+    pub fn since_1970(text: &str) -> Option<Self> {
+        let (whole, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+        let fraction = if rest.is_empty() { rest } else { rest.strip_prefix(['.', ','])? };
+        if !matches!(whole.len(), 10 | 13 | 16 | 19)
+            || !fraction.bytes().all(|byte| byte.is_ascii_digit())
+        {
+            return None;
+        }
+        let mut digits = fraction.bytes().chain(std::iter::repeat(b'0')).take(19 - whole.len());
+        let append =
+            |nanos: i64, digit: u8| nanos.checked_mul(10)?.checked_add((digit - b'0').into());
+        digits.try_fold(whole.parse().ok()?, append).map(Self)
+    }
+
     /// As people read it: in the system's zone, to the second.
     pub fn local(self) -> String {
         self.in_zone(&TimeZone::system())
+    }
+
+    /// Like `local`, with any fraction of a second, so that it can be typed back.
+    pub fn local_exact(self) -> String {
+        let local = self.timestamp().to_zoned_datetime(TimeZone::system());
+        local.strftime("%F %T%.f%:z").to_string()
     }
 
     pub fn in_zone(self, zone: &TimeZone) -> String {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::follower::Follower;
+use super::seeker::Seeker;
 use crate::archive::{Absence, Archive, Next, Segment, State, Walk};
 use crate::market::{Board, Book, Dataset, Gap, Kind, Reason, Span, Stream, Time};
 
@@ -57,19 +58,8 @@ impl Player<'_> {
     }
 
     fn play(&mut self, archive: &Archive, segment: &Segment, part: &Span) -> Result<()> {
-        let mut walk = Walk::from_state(archive, segment.clone(), part.start)?;
-        let mut follower = Follower::default();
-        let mut next = walk.advance(archive)?;
-        loop {
-            match &next {
-                Next::Entry if walk.entry().received <= part.start => {
-                    follower.apply(&walk.entry().message)?;
-                }
-                Next::Absent(absence) if absence.span.start <= part.start => follower.lose(),
-                _ => break,
-            }
-            next = walk.advance(archive)?;
-        }
+        let Seeker { mut walk, mut follower, mut next } =
+            Seeker::new(archive, segment, part.start)?;
         match follower.book() {
             Some(book) => self.replace(part.start, book)?,
             None => {

@@ -105,3 +105,19 @@ fn watch_follows_the_recorder_and_names_a_gap() {
     rig.process.stop();
     assert_says(&lines.next().unwrap(), &["stopped"]);
 }
+
+#[test]
+fn times_are_shown_in_the_users_zone_and_can_be_typed_back() {
+    let (mut recorder, start) = (recorder(), past() + 123_456_700);
+    let snapshot = Frame::board(start, Kind::Snapshot, FX, &[(1.0, 1.0)], &[(3.0, 1.0)]);
+    let diff = |after, price| Frame::board(start + after, Kind::Diff, FX, &[(price, 1.0)], &[]);
+    recorder.import(&[snapshot, diff(SECOND, 2.0), diff(2 * SECOND, 2.5)]);
+    recorder.environment.push(("TZ", "Asia/Tokyo".into()));
+    let words = ["at 2026-03-02 20:58:00+09:00", "covered from 2026-03-02 21:00:00.1234567+09:00"];
+    assert_says(&recorder.fails(&["book", FX, "--at", "2026-03-02 20:58"]), &words);
+    let ladder = recorder.ok(&["book", FX, "--at", "2026-03-02 21:00:00.1234567+09:00"]);
+    assert_says(&ladder, &["at 2026-03-02 21:00:00.1234567+09:00"]);
+    let exported = ((start + SECOND) / 1000).to_string();
+    assert_says(&recorder.ok(&["export", "book", FX]), &[&exported]);
+    assert_says(&recorder.ok(&["book", FX, "--json", "--at", &exported]), &["[[2,1],[1,1]]"]);
+}

@@ -194,8 +194,12 @@ fn plots_are_drawn_with_labels_and_gaps() {
             "gap: capture_break",
             "<image",
             "<circle",
+            "<polyline",
+            "resting size",
         ],
     );
+    recorder.ok(&["plot", "heatmap", FX, "--low", "5000000", "--high", "8000000", "-o", "p.svg"]);
+    assert_says(&std::fs::read_to_string(recorder.path("p.svg")).unwrap(), &["5,500,000"]);
     assert_says(
         &String::from_utf8(picture("depth", "p.svg")).unwrap(),
         &["cumulative size", "bids", "<polygon"],

@@ -8,7 +8,7 @@ use crate::support::*;
 /// From the top down. A module imports only from later rows.
 const LAYERS: [&[&str]; 11] = [
     &["cli"],
-    &["daemon"],
+    &["daemon", "web"],
     &["health"],
     &["feed", "backfill", "import"],
     &["fill", "influx"],

@@ -2,10 +2,13 @@
 //!
 //! The ignored tests need what a checkout lacks: real captures in `$BOARDD_CAPTURES`, or other builds.
 
+mod alerts;
+mod api;
 mod backfill;
 mod bad_input;
 mod books;
 mod builds;
+mod charts;
 mod clock;
 mod damage;
 mod exports;
@@ -25,6 +28,7 @@ mod links;
 mod mending;
 mod migration;
 mod other_tools;
+mod page;
 mod parsers;
 mod queries;
 mod read_errors;

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::cell::{Cell, Column};
 use super::request::{Request, Target};
+use super::sink::Sink;
 use super::table::TableWriter;
 use crate::market::{Gap, Time};
 
@@ -67,21 +68,22 @@ impl<'a> Files<'a> {
     }
 
     fn open(&mut self, time: Time) -> Result<&mut TableWriter> {
-        let path = match &self.request.target {
-            Target::StandardOutput => None,
-            Target::File(path) => Some(path.clone()),
+        let sink = match &self.request.target {
+            Target::Open(output, file_type) => Sink::new(output.try_clone()?.into(), *file_type)?,
+            Target::File(path) => self.create(path.clone())?,
             Target::Stretches(path) => {
                 // Stretches may begin within one second, or overlap after a clock step.
                 let mut names = (0..).map(|repeat| stretch_path(path, time, repeat));
-                names.find(|name| !self.written.files.contains(name))
+                let name = names.find(|name| !self.written.files.contains(name));
+                self.create(name.expect("the names have no end"))?
             }
         };
-        if let Some(path) = &path {
-            self.request.archive.directory().refuse_as_output(path)?;
-        }
-        let table = TableWriter::create(path.as_deref(), &self.columns)?;
-        self.written.files.extend(path);
-        Ok(self.table.insert(table))
+        Ok(self.table.insert(TableWriter::new(sink, &self.columns)?))
+    }
+
+    fn create(&mut self, path: PathBuf) -> Result<Sink> {
+        self.request.archive.directory().refuse_as_output(&path)?;
+        Sink::create(self.written.files.push_mut(path))
     }
 
     pub fn finish(self, gaps: Vec<Gap>) -> Result<(Written, Vec<Gap>)> {

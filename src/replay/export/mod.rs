@@ -6,7 +6,9 @@ mod files;
 mod raw;
 mod request;
 mod rows;
+mod selection;
 mod sink;
+mod subject;
 mod table;
 mod tardis;
 
@@ -14,56 +16,18 @@ use anyhow::{Context, Result};
 
 pub use files::Written;
 pub use request::{Request, Target};
+pub use selection::{MOST_DEPTH, Selection, USUAL_DEPTH};
+pub use sink::FileType;
+pub use subject::Subject;
 
-use crate::market::{Dataset, Gap, Stream};
+use crate::market::Gap;
 
-/// What can be exported.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Subject {
-    Book,
-    /// With this many levels a side.
-    Snapshots(usize),
-    Trades,
-    Raw,
-    Unreadable,
-    FullBoard,
-    /// Funding rates, or a declared source.
-    Rows(Dataset),
-}
-
-impl Subject {
-    pub fn named(name: &str, depth: usize) -> Self {
-        match (name, Dataset::named(name)) {
-            ("book", _) | (_, Dataset::Board) => Self::Book,
-            ("snapshots", _) => Self::Snapshots(depth),
-            ("trades", _) | (_, Dataset::Executions) => Self::Trades,
-            ("raw", _) => Self::Raw,
-            (_, Dataset::Unreadable) => Self::Unreadable,
-            (_, Dataset::FullBoard) => Self::FullBoard,
-            (_, dataset) => Self::Rows(dataset),
-        }
-    }
-
-    /// Whether the export draws on this stream's dataset.
-    pub fn reads(&self, Stream { dataset, .. }: &Stream) -> bool {
-        match self {
-            Self::Book | Self::Snapshots(_) => *dataset == Dataset::Board,
-            Self::Trades => *dataset == Dataset::Executions,
-            Self::Raw => dataset.is_live(),
-            Self::Unreadable => *dataset == Dataset::Unreadable,
-            Self::FullBoard => *dataset == Dataset::FullBoard,
-            Self::Rows(wanted) => dataset == wanted && !dataset.is_live(),
-        }
-    }
-}
-
-/// Returns what was written, and the gaps that it crosses. Only rows and unreadable frames can be
-/// exported without a `product`.
+/// Returns what was written, and the gaps that it crosses.
 pub fn export(
-    subject: &Subject,
-    product: Option<&str>,
+    Selection { subject, product, .. }: &Selection,
     request: &Request,
 ) -> Result<(Written, Vec<Gap>)> {
+    let product = product.as_deref();
     let one = || product.context("name a product");
     match subject {
         Subject::Book => tardis::book(request, one()?),

@@ -1,15 +1,18 @@
 //! What an export is asked for.
 
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::sink::FileType;
 use crate::archive::Archive;
 use crate::market::{Dataset, Gap, Span, Stream, Time};
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub enum Target {
-    StandardOutput,
+    /// Standard output or a socket.
+    Open(OwnedFd, FileType),
     File(PathBuf),
     /// Each stretch's first time is put into this name.
     Stretches(PathBuf),

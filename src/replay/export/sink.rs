@@ -1,8 +1,7 @@
-//! One output: standard output or a file, compressed as its name says.
+//! One output: a file, compressed as its name says, or one that is open already.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
-use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -18,8 +17,8 @@ pub enum FileType {
 }
 
 impl FileType {
-    pub fn of(path: Option<&Path>) -> Result<Self> {
-        let extension = path.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
+    pub fn of(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         Ok(match extension.to_str().unwrap_or_default() {
             "gz" | "gzip" => Self::Gzip,
             "zst" | "zstd" => Self::Zstd,
@@ -34,6 +33,7 @@ impl FileType {
 
 /// A file gets its name only in `finish`, so an interrupted one never looks whole.
 pub struct Sink {
+    pub file_type: FileType,
     encoder: Encoder,
     unfinished: Option<(TempPath, PathBuf)>,
 }
@@ -45,13 +45,15 @@ enum Encoder {
 }
 
 impl Sink {
-    pub fn create(path: Option<&Path>) -> Result<Self> {
-        let format = FileType::of(path)?;
-        let (file, unfinished) = match path {
-            Some(path) => open(path).with_context(|| format!("cannot write {}", path.display()))?,
-            None => (io::stdout().as_fd().try_clone_to_owned()?.into(), None),
-        };
-        let encoder = match format {
+    pub fn create(path: &Path) -> Result<Self> {
+        let file_type = FileType::of(path)?;
+        let (file, unfinished) =
+            open(path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { unfinished, ..Self::new(file, file_type)? })
+    }
+
+    pub fn new(file: File, file_type: FileType) -> Result<Self> {
+        let encoder = match file_type {
             FileType::Gzip => {
                 Encoder::Gzip(flate2::write::GzEncoder::new(file, flate2::Compression::new(2)))
             }
@@ -62,7 +64,7 @@ impl Sink {
             }
             FileType::Plain | FileType::Parquet => Encoder::Plain(file),
         };
-        Ok(Self { encoder, unfinished })
+        Ok(Self { file_type, encoder, unfinished: None })
     }
 
     pub fn finish(self) -> Result<()> {

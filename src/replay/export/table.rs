@@ -2,7 +2,6 @@
 
 use std::fmt::NumBuffer;
 use std::io::{BufWriter, Write};
-use std::path::Path;
 
 use anyhow::{Result, ensure};
 
@@ -19,13 +18,12 @@ pub enum TableWriter {
 }
 
 impl TableWriter {
-    pub fn create(path: Option<&Path>, columns: &[Column]) -> Result<Self> {
-        let is_parquet = FileType::of(path)? == FileType::Parquet;
+    pub fn new(sink: Sink, columns: &[Column]) -> Result<Self> {
+        let is_parquet = sink.file_type == FileType::Parquet;
         ensure!(
             !(is_parquet && columns.is_empty()),
             "a capture is text, not Parquet: end the name in .log, .log.gz or .log.zst"
         );
-        let sink = Sink::create(path)?;
         if is_parquet {
             return Ok(Self::Parquet(Columnar::new(sink, columns)?.into()));
         }

@@ -6,7 +6,7 @@ use super::cell::{Cell, Column, Type};
 use super::files::{Files, Written};
 use super::request::Request;
 use crate::bitflyer::rest;
-use crate::market::{Book, Dataset, Gap, Level, Side, Stream, Taker, Time};
+use crate::market::{Book, Dataset, Gap, Level, Side, Stream, Time};
 use crate::replay::playback::{Change, Event, play};
 use crate::replay::trades;
 
@@ -124,11 +124,7 @@ pub fn trades(request: &Request, product: &str) -> Result<(Written, Vec<Gap>)> {
     let mut gaps = request.gaps(Dataset::Executions, product)?;
     let mut files = Files::new(request, columns(further))?.cut_around(&gaps);
     gaps.extend(trades::trades(request.archive, product, &request.span, &mut |trade| {
-        let side = match trade.taker {
-            Taker::Buy => "buy",
-            Taker::Sell => "sell",
-            Taker::None => "unknown",
-        };
+        let side = trade.taker.name();
         let [executed, received, id] =
             [trade.executed.micros(), trade.received.micros(), trade.id].map(Cell::Integer);
         let [price, size] = [trade.price, trade.size].map(Cell::Decimal);

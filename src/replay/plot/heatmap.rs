@@ -1,44 +1,55 @@
-//! Price by time: brightness for resting size, trades on top, gaps marked.
+//! Price by time: brightness for resting size, quotes and trades on top, gaps marked.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::ops::RangeInclusive;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 use plotters::coord::Shift;
+use plotters::coord::combinators::WithKeyPoints;
+use plotters::coord::types::{RangedCoordf64, RangedCoordi64};
 use plotters::element::BitMapElement;
 use plotters::prelude::*;
 
 use super::canvas::{BACKGROUND, BUY, Picture, SELL, figure, style_axes, text};
-use super::liquidity::{COLUMNS, Liquidity, ROWS, column_of};
+use super::time_axis::ticks;
 use crate::archive::Archive;
-use crate::market::{Span, Taker, Time};
-use crate::replay::trades::trades;
+use crate::market::{Span, Time, overlap};
+use crate::replay::chart::{Chart, Query, Quote};
 
-/// From no size to the largest.
-const RAMP: [[f64; 3]; 5] =
-    [[12., 14., 22.], [24., 48., 104.], [40., 110., 190.], [140., 196., 240.], [255., 255., 236.]];
+const COLUMNS: usize = 600;
+const ROWS: usize = 300;
+/// From no size to the largest. The page has the same colours.
+const RAMP: [[f64; 3]; 6] = [
+    [12., 14., 22.],
+    [20., 44., 98.],
+    [30., 104., 184.],
+    [112., 192., 232.],
+    [250., 222., 110.],
+    [255., 255., 244.],
+];
+const GAMMA: f64 = 0.6;
 const GAP: RGBColor = RGBColor(150, 140, 120);
-/// Trades are added up in squares of this many cells, and the largest sums are drawn.
-const TRADE_CELLS: usize = 3;
-const TRADES_DRAWN: usize = 400;
-const TICK_SECS: [u64; 16] =
-    [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 604_800];
+/// Stripes where a cut snapshot leaves the depth unknown.
+const UNKNOWN: [u8; 3] = [58, 62, 76];
+const STRIPE_PIXELS: usize = 8;
+const TRADES_DRAWN: usize = 200;
+const SCALE_PIXELS: u32 = 130;
+
+type Plane<'a, B> = ChartContext<'a, B, Cartesian2d<WithKeyPoints<RangedCoordi64>, RangedCoordf64>>;
 
 pub struct Heatmap<'a> {
     product: &'a str,
     span: Span,
-    liquidity: Liquidity,
-    /// The smallest first.
-    blobs: Vec<Blob>,
+    chart: Chart,
+    brightest: f64,
 }
 
-#[derive(Default)]
-struct Blob {
-    time: Time,
-    bought: f64,
-    size: f64,
-    notional: f64,
+/// `share` is of the brightest size.
+fn colour(share: f64) -> [u8; 3] {
+    let place = share.min(1.0).powf(GAMMA) * (RAMP.len() - 1) as f64;
+    let below = (place as usize).min(RAMP.len() - 2);
+    let (from, to, part) = (RAMP[below], RAMP[below + 1], place - below as f64);
+    [0, 1, 2].map(|channel| (from[channel] + (to[channel] - from[channel]) * part) as u8)
 }
 
 impl<'a> Heatmap<'a> {
@@ -46,74 +57,141 @@ impl<'a> Heatmap<'a> {
         archive: &Archive,
         product: &'a str,
         span: Span,
-        progress: &dyn Fn(Time),
+        prices: Option<RangeInclusive<f64>>,
+        tick: &(dyn Fn() + Sync),
     ) -> Result<Self> {
-        let liquidity = Liquidity::sample(archive, product, &span, progress)?;
-        let mut blobs: BTreeMap<(usize, usize), Blob> = BTreeMap::new();
-        trades(archive, product, &span, &mut |trade| {
-            let (price, size) = (trade.price.to_f64(), trade.size.to_f64());
-            if let Some(row) = liquidity.row_of(price).filter(|_| size > 0.0) {
-                let cell = (column_of(&span, trade.received) / TRADE_CELLS, row / TRADE_CELLS);
-                let blob = blobs.entry(cell).or_default();
-                blob.bought += if trade.taker == Taker::Sell { -size } else { size };
-                (blob.time, blob.size, blob.notional) =
-                    (trade.received, blob.size + size, blob.notional + size * price);
-            }
-            Ok(())
-        })?;
-        let mut blobs: Vec<_> = blobs.into_values().collect();
-        blobs.sort_by(|one, other| one.size.total_cmp(&other.size));
-        blobs.drain(..blobs.len().saturating_sub(TRADES_DRAWN));
-        Ok(Self { product, span, liquidity, blobs })
+        let query = Query {
+            product,
+            span: span.clone(),
+            prices,
+            most_columns: COLUMNS,
+            most_rows: ROWS,
+            most_trades: usize::MAX,
+            progress: &|| {
+                tick();
+                Ok(())
+            },
+        };
+        let mut chart = Chart::read(archive, &query, archive.true_now()?)?;
+        ensure!(
+            chart.resting.quotes.iter().any(Option::is_some),
+            "the book of {product} is not known in that time: see `boardd gaps`"
+        );
+        chart.gaps.retain(|(gap, _)| overlap(gap, &span).is_some());
+        Ok(Self { product, span, brightest: chart.resting.brightest().into(), chart })
     }
 
     pub fn gap_count(&self) -> usize {
-        self.liquidity.gaps.len()
+        self.chart.gaps.len()
     }
 
-    /// The size that gets the brightest colour. A few walls must not darken all the rest.
-    fn brightest(&self) -> f64 {
-        let mut sizes: Vec<f64> =
-            self.liquidity.sizes.iter().copied().filter(|&size| size > 0.0).collect();
-        sizes.sort_by(f64::total_cmp);
-        sizes.get(sizes.len() * 99 / 100).copied().unwrap_or(1.0)
-    }
-
-    fn pixels(&self, (width, height): (usize, usize), brightest: f64) -> Vec<u8> {
-        let colour = |size: &f64| {
-            let place = (size / brightest).min(1.0).powf(0.6) * (RAMP.len() - 1) as f64;
-            let below = (place as usize).min(RAMP.len() - 2);
-            let (from, to, share) = (RAMP[below], RAMP[below + 1], place - below as f64);
-            [0, 1, 2].map(|channel| (from[channel] + (to[channel] - from[channel]) * share) as u8)
-        };
-        let cells: Vec<[u8; 3]> = self.liquidity.sizes.iter().map(colour).collect();
+    fn pixels(&self, (width, height): (usize, usize)) -> Vec<u8> {
+        let Chart { columns, resting, .. } = &self.chart;
+        let length = self.span.end.since(self.span.start);
+        let column_at = |x| columns.of(self.span.start + length.mul_f64(x as f64 / width as f64));
+        let columns: Vec<usize> = (0..width).map(column_at).collect();
+        let colours: Vec<_> =
+            resting.sizes.iter().map(|&size| colour(f64::from(size) / self.brightest)).collect();
         let pixel = |at: usize| {
-            cells[at % width * COLUMNS / width * ROWS + ROWS - 1 - at / width * ROWS / height]
+            let (x, y, rows) = (at % width, at / width, resting.rows);
+            let (column, row) = (columns[x], rows.count - 1 - y * rows.count / height);
+            let is_unknown =
+                resting.quotes[column].is_some_and(|quote| quote.is_beyond_reach(rows.price(row)));
+            let cell = column * rows.count + row;
+            match is_unknown && resting.sizes[cell] == 0.0 && (x + y) % STRIPE_PIXELS == 0 {
+                true => UNKNOWN,
+                false => colours[cell],
+            }
         };
         (0..width * height).flat_map(pixel).collect()
     }
 
-    /// Round times of the system's zone, and their format.
-    fn ticks(&self, zone: &TimeZone) -> (Vec<i64>, &'static str) {
-        let secs = self.span.end.since(self.span.start).as_secs();
-        let step = TICK_SECS
-            .into_iter()
-            .find(|step| secs / step < 10)
-            .unwrap_or(secs / 8 / 86_400 * 86_400);
-        let format = match step {
-            ..60 => "%T",
-            60..10_800 => "%R",
-            10_800..86_400 => "%m-%d %R",
-            _ => "%F",
-        };
-        let offset =
-            Time::from_secs(zone.to_offset(self.span.start.timestamp()).seconds().into()).0;
-        let step = Duration::from_secs(step);
-        let first = Time(Time(self.span.start.0 + offset).floor(step).0 - offset);
-        let ticks = std::iter::successors(Some(first), |&tick| Some(tick + step));
-        let ticks =
-            ticks.take_while(|&tick| tick < self.span.end).filter(|&tick| tick >= self.span.start);
-        (ticks.map(|tick| tick.0).collect(), format)
+    fn draw_quotes<B: DrawingBackend<ErrorType: 'static>>(
+        &self,
+        plane: &mut Plane<B>,
+    ) -> Result<()> {
+        let Chart { columns, resting, .. } = &self.chart;
+        for (side, colour) in [BUY, SELL].into_iter().enumerate() {
+            let best = |(column, quote): (usize, &Option<Quote>)| {
+                let price =
+                    (*quote)?.best[side].filter(|price| resting.rows.edges().contains(price))?;
+                Some([column, column + 1].map(|edge| (columns.start_of(edge).0, price)))
+            };
+            let steps: Vec<_> = resting.quotes.iter().enumerate().map(best).collect();
+            for run in steps.split(Option::is_none).filter(|run| !run.is_empty()) {
+                plane.draw_series(LineSeries::new(
+                    run.iter().flatten().flatten().copied(),
+                    colour,
+                ))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn draw_gaps<B: DrawingBackend<ErrorType: 'static>>(&self, plane: &mut Plane<B>) -> Result<()> {
+        let (low, high) = self.chart.resting.rows.edges().into_inner();
+        let pixel = (self.span.end.0 - self.span.start.0)
+            / i64::from(plane.plotting_area().dim_in_pixel().0);
+        for (gap, reason) in self.chart.visible_gaps() {
+            let Some(gap) = overlap(&gap, &self.span) else { continue };
+            let corners = [(gap.start.0, high), (gap.end.0.max(gap.start.0 + pixel), low)];
+            plane.draw_series([
+                Rectangle::new(corners, BACKGROUND.filled()),
+                Rectangle::new(corners, GAP.mix(0.4).filled()),
+            ])?;
+            if gap.end.0 - gap.start.0 > 22 * pixel {
+                let style = text(16).transform(FontTransform::Rotate90);
+                let place = EmptyElement::at((gap.start.0.midpoint(gap.end.0), high));
+                plane.draw_series([place + Text::new(format!("gap: {reason}"), (8, 12), style)])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn draw_trades<B: DrawingBackend<ErrorType: 'static>>(
+        &self,
+        plane: &mut Plane<B>,
+    ) -> Result<()> {
+        let Chart { columns, resting, traded, .. } = &self.chart;
+        let mut circles = Vec::new();
+        for (column, flow) in traded.flows.iter().enumerate() {
+            let time = columns.start_of(column) + columns.step / 2;
+            for (side, price) in flow.mean_prices().into_iter().enumerate() {
+                if let Some(price) = price.filter(|price| resting.rows.edges().contains(price)) {
+                    circles.push((flow.sizes[side], (time.0, price), [BUY, SELL][side]));
+                }
+            }
+        }
+        circles.sort_by(|one, other| other.0.total_cmp(&one.0));
+        circles.truncate(TRADES_DRAWN);
+        let largest = circles.first().map_or(1.0, |largest| largest.0);
+        plane.draw_series(circles.into_iter().map(|(size, place, colour)| {
+            Circle::new(place, 1.0 + 8.0 * (size / largest).sqrt(), colour.mix(0.7).filled())
+        }))?;
+        Ok(())
+    }
+
+    fn draw_scale<B: DrawingBackend<ErrorType: 'static>>(
+        &self,
+        area: &DrawingArea<B, Shift>,
+    ) -> Result<()> {
+        const STEPS: u32 = 100;
+        let mut scale = ChartBuilder::on(area)
+            .margin_top(56)
+            .margin_bottom(76)
+            .margin_right(10)
+            .right_y_label_area_size(100)
+            .build_cartesian_2d(0..1, 0.0..self.brightest)?;
+        scale.draw_series((0..STEPS).map(|step| {
+            let [from, to] = [step, step + 1].map(|step| f64::from(step) / f64::from(STEPS));
+            let [red, green, blue] = colour(to);
+            let corners = [(0, from * self.brightest), (1, to * self.brightest)];
+            Rectangle::new(corners, RGBColor(red, green, blue).filled())
+        }))?;
+        let mut mesh = scale.configure_mesh();
+        style_axes(&mut mesh);
+        mesh.disable_mesh().y_labels(6).y_desc("resting size");
+        Ok(mesh.y_label_formatter(&|&size| figure(size)).draw()?)
     }
 }
 
@@ -122,58 +200,34 @@ impl Picture for Heatmap<'_> {
         &self,
         area: &DrawingArea<B, Shift>,
     ) -> Result<()> {
-        let (zone, Span { start, end }, prices) =
-            (TimeZone::system(), self.span.clone(), self.liquidity.prices.clone());
-        let ((ticks, format), brightest) = (self.ticks(&zone), self.brightest());
-        let mut chart = ChartBuilder::on(area)
+        let (zone, Span { start, end }) = (TimeZone::system(), self.span.clone());
+        let (low, high) = self.chart.resting.rows.edges().into_inner();
+        let (ticks, format) = ticks(&self.span, &zone);
+        let (area, scale) = area.split_horizontally(area.dim_in_pixel().0 - SCALE_PIXELS);
+        let mut plane = ChartBuilder::on(&area)
             .caption(
                 format!("{} from {} to {}", self.product, start.local(), end.local()),
                 text(24),
             )
             .margin(20)
-            .margin_right(50)
             .x_label_area_size(56)
             .y_label_area_size(120)
-            .build_cartesian_2d((start.0..end.0).with_key_points(ticks), prices.clone())?;
-        let (width, height) = chart.plotting_area().dim_in_pixel();
-        let pixels = self.pixels((width as usize, height as usize), brightest);
-        let image =
-            BitMapElement::with_owned_buffer((start.0, prices.end), (width, height), pixels);
-        chart.draw_series(image.map(|image: BitMapElement<_>| image))?;
-
-        let pixel = (end.0 - start.0) / i64::from(width);
-        let mut drawn = 0..0;
-        for (gap, reason) in &self.liquidity.gaps {
-            // Thousands of gaps can share one pixel.
-            if drawn.contains(&gap.start.0) && drawn.contains(&gap.end.0) {
-                continue;
-            }
-            drawn = gap.start.0..gap.end.0.max(gap.start.0 + pixel);
-            let corners = [(gap.start.0, prices.end), (drawn.end, prices.start)];
-            chart.draw_series([
-                Rectangle::new(corners, BACKGROUND.filled()),
-                Rectangle::new(corners, GAP.mix(0.4).filled()),
-            ])?;
-            if gap.end.0 - gap.start.0 > 22 * pixel {
-                let style = text(16).transform(FontTransform::Rotate90);
-                let place = EmptyElement::at((gap.start.0.midpoint(gap.end.0), prices.end));
-                chart.draw_series([place + Text::new(format!("gap: {reason}"), (8, 12), style)])?;
-            }
-        }
-        let largest = self.blobs.last().map_or(1.0, |blob| blob.size);
-        chart.draw_series(self.blobs.iter().map(|blob| {
-            let colour = if blob.bought >= 0.0 { BUY } else { SELL };
-            let radius = 1.5 + 8.0 * (blob.size / largest).sqrt();
-            Circle::new((blob.time.0, blob.notional / blob.size), radius, colour.mix(0.8).filled())
-        }))?;
+            .build_cartesian_2d((start.0..end.0).with_key_points(ticks), low..high)?;
+        let (width, height) = plane.plotting_area().dim_in_pixel();
+        let pixels = self.pixels((width as usize, height as usize));
+        let image = BitMapElement::with_owned_buffer((start.0, high), (width, height), pixels);
+        plane.draw_series(image.map(|image: BitMapElement<_>| image))?;
+        self.draw_quotes(&mut plane)?;
+        self.draw_gaps(&mut plane)?;
+        self.draw_trades(&mut plane)?;
+        self.draw_scale(&scale)?;
 
         let label = |&nanos: &i64| {
             Time(nanos).timestamp().to_zoned_datetime(zone.clone()).strftime(format).to_string()
         };
-        let key = format!(
-            "time   (white: {brightest:.2} or more resting; green: buys; red: sells; grey: gap)"
-        );
-        let mut mesh = chart.configure_mesh();
+        let key =
+            "time   (green: bid and buys; red: ask and sells; grey: gap; striped: depth unknown)";
+        let mut mesh = plane.configure_mesh();
         style_axes(&mut mesh);
         mesh.disable_mesh().x_desc(key).y_desc("price");
         Ok(mesh.x_label_formatter(&label).y_label_formatter(&|&price| figure(price)).draw()?)

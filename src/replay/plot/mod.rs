@@ -3,7 +3,7 @@
 mod canvas;
 mod depth;
 mod heatmap;
-mod liquidity;
+mod time_axis;
 
 pub use canvas::ImageType;
 pub use depth::Depth;
