@@ -32,6 +32,10 @@ pub struct Archive {
 /// The right to write. It reads as the archive does.
 pub struct Transaction<'a>(&'a Archive);
 
+#[derive(Debug, thiserror::Error)]
+#[error("nothing has been recorded in it yet")]
+struct Blank;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Access {
     Write,
@@ -97,12 +101,20 @@ impl Archive {
         Self::read_file(&directory.archive())
     }
 
+    /// Like `read`, but `None` until a recorder or an import has made the archive.
+    pub fn read_if_any(directory: &Directory) -> Result<Option<Self>> {
+        match directory.has_archive()?.then(|| Self::read(directory)) {
+            Some(Err(error)) if error.is::<Blank>() => Ok(None),
+            archive => archive.transpose(),
+        }
+    }
+
     /// Like `read`, for a file of any name.
     pub fn read_file(path: &Path) -> Result<Self> {
         let directory = Directory::new(path.with_file_name(""));
         let read = |access| {
             Self::prepared(&directory, path, access, |archive| {
-                ensure!(archive.format != Format::BLANK, "nothing has been recorded in it yet");
+                ensure!(archive.format != Format::BLANK, Blank);
                 Ok(archive.sql.execute_batch("PRAGMA cache_size = -512")?)
             })
         };

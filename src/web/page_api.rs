@@ -26,8 +26,7 @@ const GAPS_LISTED: usize = 200;
 pub fn products(site: &Site, parameters: Parameters, _: &str) -> Result<Content> {
     parameters.finish()?;
     let (mut products, mut now) = (Vec::new(), Time::now());
-    if site.directory.has_archive()? {
-        let archive = site.archive()?;
+    if let Some(archive) = Archive::read_if_any(&site.directory)? {
         now = archive.true_now()?;
         for stream in archive.streams()?.iter().filter(|stream| stream.dataset == Dataset::Board) {
             let extent = archive.extent(stream)?.unwrap_or(now..now);
@@ -49,16 +48,11 @@ pub fn products(site: &Site, parameters: Parameters, _: &str) -> Result<Content>
 
 pub fn coverage(site: &Site, parameters: Parameters, _: &str) -> Result<Content> {
     parameters.finish()?;
-    if !site.directory.has_archive()? {
+    let Some(archive) = Archive::read_if_any(&site.directory)? else {
         return Content::json(&json!([]));
-    }
-    let report = GapReport::read(
-        &site.archive()?,
-        &site.config,
-        None,
-        TimeRange::default(),
-        Duration::ZERO,
-    )?;
+    };
+    let report =
+        GapReport::read(&archive, &site.config, None, TimeRange::default(), Duration::ZERO)?;
     let describe = |found: &StreamGaps| {
         let ((dataset, product), [covered, unconfirmed]) = (found.stream.names(), found.shares());
         let parts = found.parts(BAR_PARTS).map(|part| match part {

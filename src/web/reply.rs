@@ -17,9 +17,8 @@ pub type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'";
-const ON_EVERY_RESPONSE: [(&str, &str); 6] = [
+const ON_EVERY_RESPONSE: [(&str, &str); 5] = [
     ("content-security-policy", CONTENT_POLICY),
-    ("cross-origin-opener-policy", "same-origin"),
     ("cross-origin-resource-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "no-referrer"),

@@ -108,7 +108,10 @@ fn an_outage_and_a_crash_are_each_told_with_what_was_lost() {
         process.end_with(Signal::KILL);
         assert_says(&recorder.fails(&["status"]), &["has been down since 20", "it crashed"]);
         let process = recorder.start();
-        assert_says(&services.message(3), &["after a crash", "Lost: ", "s of FX_BTC_JPY board"]);
+        assert_says(
+            &services.message(3),
+            &["after a crash", "Lost: ", "s of FX_BTC_JPY board, in 1 gap."],
+        );
         let words = [
             "% covered, ",
             " gaps, 2 restarts",

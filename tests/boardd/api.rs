@@ -45,7 +45,10 @@ fn the_api_answers_as_the_commands_do() {
 fn a_request_that_cannot_be_answered_gets_its_cause() {
     let empty = recorder();
     assert_says(&empty.serve().get("/api/gaps").text(), &["there is no archive"]);
-    assert!(!empty.path("data").exists());
+    // As it is for a moment, when the recorder first starts.
+    std::fs::create_dir(empty.path("data")).unwrap();
+    std::fs::write(empty.path("data/archive.sqlite"), "").unwrap();
+    assert_eq!(empty.serve().get("/view/products").json()["products"], serde_json::json!([]));
     let (recorder, _) = with_a_gap();
     let site = recorder.serve();
     for (path, status, words) in [

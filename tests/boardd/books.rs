@@ -64,7 +64,7 @@ fn an_uncovered_instant_names_its_gap_and_the_nearest_covered_times() {
     let from = after.iter().find(|frame| frame.kind == Kind::Snapshot).unwrap().time;
     assert_says(
         &recorder.fails(&["book", FX, "--at", &at(past() + 40 * SECOND)]),
-        &["capture_break", &at(until), &at(from)],
+        &["capture_break", &shown(until), &shown(from)],
     );
     assert_says(&recorder.fails(&["book", FX]), &["is not known"]);
     assert_says(&recorder.fails(&["book", "BTC_JPY"]), &["only of FX_BTC_JPY"]);

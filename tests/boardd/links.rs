@@ -66,7 +66,7 @@ fn a_cut_without_a_standby_is_a_gap_with_its_cause() {
     assert!(reason == "disconnected" && from < cut + SECOND && to > cut + 21 * SECOND);
     assert_says(
         &rig.recorder.fails(&["book", FX, "--at", &at(cut + 5 * SECOND)]),
-        &["disconnected", &at(to)],
+        &["disconnected", &shown(to)],
     );
     assert_says(&rig.recorder.ok(&["gaps"]), &["no link was connected", "boardd import"]);
     assert!(rig.exchange.attempts(0) < 15, "reconnecting is polite");

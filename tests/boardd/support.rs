@@ -26,6 +26,11 @@ pub fn at(time: i64) -> String {
     timestamp(time).to_string()
 }
 
+/// As a message has it, in the tests' zone.
+pub fn shown(time: i64) -> String {
+    at(time).replace('T', " ").replace('Z', "+00:00")
+}
+
 pub fn market(profile: Profile, seed: u64, secs: i64) -> Vec<Frame> {
     Market::new(FX, profile, seed, past()).run(secs)
 }

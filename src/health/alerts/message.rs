@@ -11,8 +11,8 @@ use crate::health::finding::Topic;
 use crate::health::history::Trouble;
 use crate::market::{Dataset, EXECUTIONS_KEPT, Reason, Span, Stream, Time, brief_duration, count};
 
-/// A silence has lasted this long at most before it is noticed.
-const NOTICED_WITHIN: Duration = Duration::from_secs(30);
+/// A gap that a trouble lies in has begun no earlier than this before it was noticed.
+const NOTICED_WITHIN: Duration = Duration::from_mins(10);
 
 pub fn test_message() -> String {
     format!("{}: this is a test, from `boardd check --alerts`.", sender())
@@ -62,7 +62,7 @@ fn describe_loss(
     archive: &Archive,
     now: Time,
 ) -> Result<String> {
-    let during = trouble.from - NOTICED_WITHIN..trouble.to.unwrap_or(now).min(now);
+    let during = trouble.from..trouble.to.unwrap_or(now).min(now);
     let mut losses = Vec::new();
     for stream in config.recorded() {
         let lost = match (&stream.dataset, trouble.topic) {
@@ -87,10 +87,10 @@ fn describe_loss(
     })
 }
 
-/// The lengths of the gaps in `span`.
+/// The lengths of the gaps that reach into `span`, from their own starts.
 fn lost_in(archive: &Archive, stream: &Stream, span: &Span, now: Time) -> Result<Vec<Duration>> {
-    let timeline = archive.timeline(stream, span, now)?;
+    let timeline = archive.timeline(stream, &(span.start - NOTICED_WITHIN..span.end), now)?;
     let is_loss = |reason| !matches!(reason, Reason::Maintenance | Reason::NotRecorded);
-    let lost = timeline.gaps().filter(|(_, reason)| is_loss(*reason));
+    let lost = timeline.gaps().filter(|(gap, reason)| is_loss(*reason) && gap.end > span.start);
     Ok(lost.map(|(gap, _)| gap.end.since(gap.start)).collect())
 }

@@ -27,7 +27,7 @@ const RAMP: [[f64; 3]; 6] = [
     [250., 222., 110.],
     [255., 255., 244.],
 ];
-const GAMMA: f64 = 0.6;
+const GAMMA: f64 = 0.55;
 const GAP: RGBColor = RGBColor(150, 140, 120);
 /// Stripes where a cut snapshot leaves the depth unknown.
 const UNKNOWN: [u8; 3] = [58, 62, 76];

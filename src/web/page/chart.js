@@ -47,7 +47,9 @@ export function redraw() {
 function draw() {
   const [plane, product, pen] = [currentPlane(), shownProduct(), canvas.getContext("2d", { alpha: false })];
   if (!plane || !product || !pen) return;
-  const [width, height] = [plane.canvas.width, plane.canvas.height].map((side) => Math.round(side * devicePixelRatio));
+  const [width, height] = [plane.canvas.width, plane.canvas.height].map((side) =>
+    Math.round(side * devicePixelRatio),
+  );
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
   pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   Object.assign(pen, { fillStyle: BACK, font: "12px system-ui, sans-serif", textBaseline: "middle" });
@@ -60,7 +62,8 @@ function draw() {
   pen.beginPath();
   pen.rect(0, 0, plane.width, plane.height);
   pen.clip();
-  for (const layer of [drawUnknownDepth, drawResting, drawQuotes, drawGaps, drawTrades]) layer(pen, plane, grid);
+  for (const layer of [drawUnknownDepth, drawResting, drawQuotes, drawGaps, drawTrades])
+    layer(pen, plane, grid);
   pen.restore();
   drawVolume(pen, plane, grid);
   const tags = drawBestPrices(pen, plane, grid).concat(pointer?.y ?? []);

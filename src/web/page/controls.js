@@ -1,6 +1,6 @@
 // The buttons and fields under the chart, and the keys.
 
-import { currentPlane } from "./chart.js";
+import { canvas, currentPlane } from "./chart.js";
 import { find, link, make, row } from "./dom.js";
 import { panPrice, panTime, showInstant, showLatest, zoomPrice, zoomTime } from "./moves.js";
 import { pause, playOrPause, step } from "./player.js";
@@ -68,7 +68,10 @@ function goToTyped() {
   const plane = currentPlane();
   const instant = plane && parseTyped(jump.value, now(), Math.min(plane.to, now()));
   jump.setCustomValidity(instant ? "" : words.badTime);
-  if (jump.reportValidity() && instant) showInstant(instant);
+  if (!jump.reportValidity() || !instant) return;
+  showInstant(instant);
+  // The arrow keys then step, and a phone's keyboard goes away.
+  canvas.focus();
 }
 
 /** @param {KeyboardEvent} event */
@@ -79,7 +82,10 @@ function pressKey(event) {
     isWithin("input, select") ||
     (isWithin("button, a") && [" ", "Enter"].includes(key)) ||
     (isWithin("[role=region]") && ["ArrowUp", "ArrowDown"].includes(key));
-  const action = KEYS[key.startsWith("Arrow") && event.shiftKey ? `Shift${key}` : key.length > 1 ? key : key.toLowerCase()];
+  const action =
+    KEYS[
+      key.startsWith("Arrow") && event.shiftKey ? `Shift${key}` : key.length > 1 ? key : key.toLowerCase()
+    ];
   if (!action || isTaken || view.isHealth || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   action();
@@ -92,7 +98,9 @@ function listDownloads() {
   const kinds = { book: words.exportBook, snapshots: words.exportSnapshots, trades: words.exportTrades };
   const rows = Object.entries(kinds).map(([kind, text]) => {
     const path = `api/export/${kind}/${encodeURIComponent(product.name)}`;
-    const links = ["CSV", "Parquet"].map((format) => link(addressFor(`${path}.${format.toLowerCase()}`, range), format));
+    const links = ["CSV", "Parquet"].map((format) =>
+      link(addressFor(`${path}.${format.toLowerCase()}`, range), format),
+    );
     return row("", [text, ...links.map((link) => Object.assign(link, { download: "" }))]);
   });
   const title = fill(words.downloadTitle, toSecond(plane.from), toSecond(plane.to));
@@ -100,7 +108,8 @@ function listDownloads() {
 }
 
 export function listenToControls() {
-  for (const [id, action] of Object.entries(BUTTONS)) find(id, HTMLButtonElement).addEventListener("click", action);
+  for (const [id, action] of Object.entries(BUTTONS))
+    find(id, HTMLButtonElement).addEventListener("click", action);
   spans.append(otherSpan, ...SPANS.map((span) => new Option(duration(span), String(span))));
   spans.addEventListener("change", () => {
     const plane = currentPlane();
@@ -109,7 +118,10 @@ export function listenToControls() {
   jump.addEventListener("input", () => jump.setCustomValidity(""));
   jump.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && goToTyped());
   downloads.addEventListener("beforetoggle", listDownloads);
-  help.append(make("h2", "", words.help), make("table", "", ...words.helpRows.map((cells) => row("", cells))));
+  help.append(
+    make("h2", "", words.help),
+    make("table", "", ...words.helpRows.map((cells) => row("", cells))),
+  );
   addEventListener("keydown", pressKey);
 }
 

@@ -45,7 +45,8 @@ export function drawAxes(pen, plane) {
   }
   pen.textAlign = "left";
   pen.fillText(zoneName(plane.to), plane.width + 6, plane.volumeBottom + 14);
-  if (step < DAY) pen.fillText(toMillisecond(plane.to).slice(0, 10), plane.width + 6, plane.volumeBottom - 10, 68);
+  if (step < DAY)
+    pen.fillText(toMillisecond(plane.to).slice(0, 10), plane.width + 6, plane.volumeBottom - 10, 68);
 }
 
 /** @param {Pen} pen @param {Plane} plane @param {number[]} taken The heights of tags, which no label may touch. */

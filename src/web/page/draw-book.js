@@ -55,7 +55,8 @@ export function drawUnknownDepth(pen, plane, grid) {
     const [, , bidCut, askCut] = quote;
     const [left, right] = [column, column + 1].map((edge) => Math.round(plane.x(timeOfColumn(grid, edge))));
     if (askCut !== null && askCut < plane.high) pen.fillRect(left, 0, right - left, plane.y(askCut));
-    if (bidCut !== null && bidCut > plane.low) pen.fillRect(left, plane.y(bidCut), right - left, plane.height - plane.y(bidCut));
+    if (bidCut !== null && bidCut > plane.low)
+      pen.fillRect(left, plane.y(bidCut), right - left, plane.height - plane.y(bidCut));
   });
 }
 

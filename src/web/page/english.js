@@ -12,7 +12,8 @@ export const english = {
   history: "HISTORY",
 
   lostConnection: "The connection to boardd is lost. What you see is not live. Trying again…",
-  emptyArchive: "No board has been recorded yet. Start the recorder with `sudo systemctl start boardd`, or import a recording.",
+  emptyArchive:
+    "No board has been recorded yet. Start the recorder with `sudo systemctl start boardd`, or import a recording.",
   waitingForData: "No board has been recorded yet. The recorder is waiting for its first snapshot.",
   notRunning: "The recorder is not running, so this is not live. The recording ends at {0}.",
   notRecorded: "{0} is not being recorded, so this is not live. The recording ends at {1}.",

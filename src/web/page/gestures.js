@@ -103,7 +103,9 @@ function turnWheel(event) {
   const [plane, { x, y }] = [currentPlane(), pointOf(event)];
   if (!plane) return;
   event.preventDefault();
-  const [right, down] = [event.deltaX, event.deltaY].map((delta) => delta * (event.deltaMode ? PIXELS_A_LINE : 1));
+  const [right, down] = [event.deltaX, event.deltaY].map(
+    (delta) => delta * (event.deltaMode ? PIXELS_A_LINE : 1),
+  );
   // A pinch on a trackpad comes as small turns with Ctrl, and Shift turns the wheel sideways.
   const factor = Math.exp(clamp((down || right) * ZOOM_A_PIXEL * (event.ctrlKey ? 5 : 1), -1, 1));
   if (event.shiftKey || x > plane.width) zoomPrice(factor, plane.price(y));

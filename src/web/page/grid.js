@@ -32,7 +32,14 @@ const DOUBLINGS_BELOW_ONE = 32;
  * @returns {Promise<Grid>}
  */
 export async function askGrid(product, { from, to, prices, columns, rows }) {
-  const parameters = { from: instantOf(from), to: instantOf(to), low: prices?.[0], high: prices?.[1], columns, rows };
+  const parameters = {
+    from: instantOf(from),
+    to: instantOf(to),
+    low: prices?.[0],
+    high: prices?.[1],
+    columns,
+    rows,
+  };
   const buffer = await (await ask(`view/heatmap/${encodeURIComponent(product)}`, parameters)).arrayBuffer();
   const headLength = new Uint8Array(buffer).indexOf("\n".charCodeAt(0));
   const head = JSON.parse(new TextDecoder().decode(buffer.slice(0, headLength)));
@@ -73,7 +80,9 @@ export function withTail(grid, tail, from) {
   /** @param {Gap[]} earlier @param {Gap[]} later */
   const join = (earlier, later) => {
     /** @type {Gap[]} */
-    const gaps = earlier.filter(([start]) => start < tail.start).map(([start, end, why]) => [start, Math.min(end, tail.start), why]);
+    const gaps = earlier
+      .filter(([start]) => start < tail.start)
+      .map(([start, end, why]) => [start, Math.min(end, tail.start), why]);
     const last = gaps.at(-1);
     if (!last || last[1] !== later[0]?.[0] || last[2] !== later[0][2]) return [...gaps, ...later];
     last[1] = later[0][1];

@@ -61,18 +61,21 @@ function worded({ topic, text }) {
 /** @param {Status} status */
 function showStatus(status) {
   const title = !status.healthy ? words.unhealthy : status.maintenance ? words.inMaintenance : words.healthy;
-  const findings = status.findings.map((found) => make("p", status.problems.includes(found.text) ? "bad" : "warn", worded(found)));
+  const findings = status.findings.map((found) =>
+    make("p", status.problems.includes(found.text) ? "bad" : "warn", worded(found)),
+  );
   const list = facts(status).flatMap(([name, value]) => [make("dt", "", name), make("dd", "", value)]);
   const troubles = status.troubles.toReversed().map((trouble) => {
     const from = Date.parse(trouble.from);
     const length = trouble.to ? duration(Date.parse(trouble.to) - from) : words.ongoing;
-    return make("li", "", make("span", "dim", `${toSecond(from)}, ${length} `), worded(trouble));
+    return make("li", "", make("span", "dim", `${toSecond(from)} (${length}) `), worded(trouble));
   });
   verdict.replaceChildren(
     make("h2", status.healthy ? "good" : "bad", title),
     make("div", "card", ...findings, make("dl", "facts", ...list)),
   );
-  if (troubles.length > 0) verdict.append(make("h2", "", words.troubles), make("div", "card", make("ul", "", ...troubles)));
+  if (troubles.length > 0)
+    verdict.append(make("h2", "", words.troubles), make("div", "card", make("ul", "", ...troubles)));
 }
 
 /** @param {Status} status */
@@ -80,17 +83,26 @@ function facts({ daemon, down_since, last_day, archive_bytes, disk_free_bytes, d
   /** @type {[string, string | Node][]} */
   const facts = [];
   if (down_since) facts.push([words.recorder, fill(words.downSince, toSecond(Date.parse(down_since)))]);
-  if (daemon) facts.push([words.recorder, fill(words.upFor, daemon.version, duration(daemon.uptime_secs * SECOND))]);
-  if (last_day) facts.push([words.lastDay, fill(words.lastDayText, percent(last_day.covered), last_day.gaps, last_day.restarts)]);
+  if (daemon)
+    facts.push([words.recorder, fill(words.upFor, daemon.version, duration(daemon.uptime_secs * SECOND))]);
+  if (last_day)
+    facts.push([
+      words.lastDay,
+      fill(words.lastDayText, percent(last_day.covered), last_day.gaps, last_day.restarts),
+    ]);
   for (const { name, connected } of daemon?.feed.links ?? []) {
     facts.push([name, connected ? make("span", "good", words.linkUp) : make("span", "bad", words.linkDown)]);
   }
   if (daemon?.influx) {
     const { error, lag_ms } = daemon.influx;
-    facts.push(["InfluxDB", error ? make("span", "bad", words.influxFailing) : fill(words.influxLag, duration(lag_ms))]);
+    facts.push([
+      "InfluxDB",
+      error ? make("span", "bad", words.influxFailing) : fill(words.influxLag, duration(lag_ms)),
+    ]);
   }
   facts.push([words.archive, bytes(archive_bytes)]);
-  if (disk_days_left !== null) facts.push([words.disk, fill(words.diskText, bytes(disk_free_bytes), figure(disk_days_left))]);
+  if (disk_days_left !== null)
+    facts.push([words.disk, fill(words.diskText, bytes(disk_free_bytes), figure(disk_days_left))]);
   return facts;
 }
 
@@ -116,7 +128,19 @@ function streamCard(stream) {
 /** @param {string} product @param {Gap} gap */
 function gapItem(product, [from, to, reason]) {
   const span = Math.round(Math.max(3 * (to - from), MINUTE));
-  const place = addressOf({ isHealth: false, product, span, end: Math.round((from + to + span) / 2), prices: null, at: null });
+  const place = addressOf({
+    isHealth: false,
+    product,
+    span,
+    end: Math.round((from + to + span) / 2),
+    prices: null,
+    at: null,
+  });
   const hasBoard = recorder.products.some(({ name }) => name === product);
-  return make("li", "", hasBoard ? link(place, toSecond(from)) : toSecond(from), `, ${duration(to - from)}: ${cause(reason)}`);
+  return make(
+    "li",
+    "",
+    hasBoard ? link(place, toSecond(from)) : toSecond(from),
+    `, ${duration(to - from)}: ${cause(reason)}`,
+  );
 }

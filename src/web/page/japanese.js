@@ -13,7 +13,8 @@ export const japanese = {
   history: "過去",
 
   lostConnection: "boardd との接続が切れました。表示は最新ではありません。再接続しています…",
-  emptyArchive: "板はまだ記録されていません。`sudo systemctl start boardd` で記録を始めるか、記録を取り込んでください。",
+  emptyArchive:
+    "板はまだ記録されていません。`sudo systemctl start boardd` で記録を始めるか、記録を取り込んでください。",
   waitingForData: "板はまだ記録されていません。最初のスナップショットを待っています。",
   notRunning: "記録が止まっているため、ライブではありません。記録は {0} までです。",
   notRecorded: "{0} は記録の対象外のため、ライブではありません。記録は {1} までです。",

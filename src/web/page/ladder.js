@@ -43,7 +43,9 @@ export async function loadLadder(product) {
   const isOld = view.at === null && !isLive(product);
   const key = JSON.stringify([product.name, view.at ?? [product.to, isOld]]);
   if (key === shownKey) return;
-  const ladder = await (isOld ? askLadder(product, instantOf(product.to + 1), -1) : askLadder(product, view.at));
+  const ladder = await (isOld
+    ? askLadder(product, instantOf(product.to + 1), -1)
+    : askLadder(product, view.at));
   shownKey = ladder.book || ladder.reason ? key : "";
   heading.textContent = exactly(ladder.time);
   const absence = ladder.reason ? fill(words.gap, cause(ladder.reason)) : words.notYet;
@@ -69,7 +71,11 @@ function showLevels({ book, cuts }) {
     });
   });
   const [bid, ask] = [book.bids[0]?.[0], book.asks[0]?.[0]];
-  const spread = between(bid && ask ? `${words.spread} ${price(ask - bid)} (${((2e4 * (ask - bid)) / (ask + bid)).toFixed(1)} bp)` : "");
+  const spread = between(
+    bid && ask
+      ? `${words.spread} ${price(ask - bid)} (${((2e4 * (ask - bid)) / (ask + bid)).toFixed(1)} bp)`
+      : "",
+  );
   levelRows.replaceChildren(...asks.reverse(), spread, ...bids);
   const wanted = spread.offsetTop - (scroller.clientHeight - spread.offsetHeight) / 2 + scrolled;
   scroller.scrollTop = wanted;
@@ -84,6 +90,8 @@ function between(text) {
 /** @param {Ladder} ladder */
 function showTrades({ trades }) {
   const price = alike(trades.map((trade) => trade[2]));
-  const rows = trades.map(([time, taker, paid, size]) => row(taker, [toMillisecond(time).slice(11), price(paid), figure(size)]));
+  const rows = trades.map(([time, taker, paid, size]) =>
+    row(taker, [toMillisecond(time).slice(11), price(paid), figure(size)]),
+  );
   tradeRows.replaceChildren(...rows);
 }

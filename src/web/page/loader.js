@@ -2,7 +2,7 @@
 
 import { askGrid, columnAt, priceEdges, timeOfColumn, withTail } from "./grid.js";
 import { clamp } from "./numbers.js";
-import { now, shownTimes } from "./recorder.js";
+import { isBeingRecorded, now, shownTimes } from "./recorder.js";
 import { MINUTE, SECOND } from "./times.js";
 import { view } from "./view.js";
 
@@ -31,12 +31,14 @@ export async function load(product, { width, height }) {
   const [{ from, to, span }, began] = [shownTimes(product), now()];
   const columns = clamp(Math.round(width), 50, MOST_COLUMNS);
   const rows = clamp(Math.round(height / 1.5), 20, MOST_ROWS);
-  const isFollowing = view.end === null && view.at === null;
+  const isFollowing = view.end === null && view.at === null && isBeingRecorded(product);
   const key = JSON.stringify([product.name, span, isFollowing || to, view.prices, columns, rows]);
   if (held?.key === key) {
     // What lies well in the past does not change, and a wide column hardly does.
-    if (to < held.updated - UNSETTLED || began - held.updated < Math.min(held.grid.step / 20, 10 * SECOND)) return;
-    const longer = began - held.loaded < RELOAD_EVERY && (await lengthened(product, held.grid, held.updated, from, to));
+    if (to < held.updated - UNSETTLED || began - held.updated < Math.min(held.grid.step / 20, 10 * SECOND))
+      return;
+    const longer =
+      began - held.loaded < RELOAD_EVERY && (await lengthened(product, held.grid, held.updated, from, to));
     if (longer) {
       held = { ...held, grid: longer, updated: began };
       return;
@@ -52,9 +54,11 @@ export async function load(product, { width, height }) {
  */
 async function lengthened(product, grid, updated, from, to) {
   const last = columnAt(grid, to - 1);
-  const first = Math.min(columnAt(grid, updated - UNSETTLED), grid.quotes.length, last - 1);
+  const changed = Math.min(columnAt(grid, updated - UNSETTLED), grid.quotes.length, last - 1);
+  const first = Math.max(changed, columnAt(grid, from));
   const columns = last + 1 - first;
-  if (first <= 0 || columns > grid.quotes.length / 2 || !grid.quotes.some(Boolean)) return null;
+  if (first < 0 || first > grid.quotes.length || columns > MOST_COLUMNS || !grid.quotes.some(Boolean))
+    return null;
   const tail = await askGrid(product.name, {
     from: timeOfColumn(grid, first),
     to: timeOfColumn(grid, last + 1),
@@ -64,7 +68,8 @@ async function lengthened(product, grid, updated, from, to) {
   });
   const [low, high] = priceEdges(grid);
   const margin = (high - low) * NEAR_AN_EDGE;
-  const isNearAnEdge = (/** @type {number | null} */ price) => price !== null && (price < low + margin || price > high - margin);
+  const isNearAnEdge = (/** @type {number | null} */ price) =>
+    price !== null && (price < low + margin || price > high - margin);
   const hasMovedOut = !view.prices && tail.quotes.some((quote) => quote?.slice(0, 2).some(isNearAnEdge));
   const fits = tail.step === grid.step && tail.rows === grid.rows && tail.tick === grid.tick;
   return fits && !hasMovedOut ? withTail(grid, tail, from) : null;

@@ -45,7 +45,7 @@ function showHeader() {
     tab.href = addressOf({ isHealth: index === 1 });
     tab.ariaCurrent = view.isHealth === (index === 1) ? "page" : null;
   });
-  find("to-language", HTMLAnchorElement).href = `${addressOf({})}&lang=${language === "ja" ? "en" : "ja"}`;
+  find("to-language", HTMLAnchorElement).href = addressOf({}, language === "ja" ? "en" : "ja");
   document.title = shown ? `${shown} · boardd` : "boardd";
 }
 
@@ -63,11 +63,13 @@ function refresh() {
 /** A tab that nobody sees asks for nothing. */
 async function poll() {
   for (;;) {
-    const state = () => JSON.stringify([recorder.isReachable, recorder.isRunning, view.isHealth || shownProduct()]);
+    const state = () =>
+      JSON.stringify([recorder.isReachable, recorder.isRunning, view.isHealth || shownProduct()]);
     const before = state();
     if (!document.hidden) {
       await askRecorder();
-      if (state() !== before || performance.now() - lastRefresh > REFRESH_EVERY || lastRefresh === 0) refresh();
+      if (state() !== before || performance.now() - lastRefresh > REFRESH_EVERY || lastRefresh === 0)
+        refresh();
     }
     const product = shownProduct();
     const isBusy = product && isBeingRecorded(product) && recorder.isReachable && !view.isHealth;

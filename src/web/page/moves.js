@@ -25,7 +25,9 @@ export function showPrices(low, height) {
   // Finer digits would only lengthen the address.
   const unit = Math.max(roundStep(bounded / 5000), 1e-8);
   const bottom = Math.max(0, low - (bounded - height) / 2);
-  const [from, to] = [bottom, bottom + bounded].map((price) => Number((Math.round(price / unit) * unit).toFixed(8)));
+  const [from, to] = [bottom, bottom + bounded].map((price) =>
+    Number((Math.round(price / unit) * unit).toFixed(8)),
+  );
   change({ prices: [from, to] });
 }
 
@@ -41,7 +43,8 @@ export function zoomTime(factor, anchor) {
   const cursor = view.at === null ? NaN : timeOf(view.at);
   const fixed = anchor ?? (plane.from < cursor && cursor < plane.to ? cursor : plane.from + old / 2);
   const share = (fixed - plane.from) / old;
-  const staysLive = view.end === null && view.at === null && (anchor === undefined || factor > 1 || share > LIVE_SIDE);
+  const staysLive =
+    view.end === null && view.at === null && (anchor === undefined || factor > 1 || share > LIVE_SIDE);
   if (staysLive) change({ span });
   else showTimes(fixed - share * span, span);
 }

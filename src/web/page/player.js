@@ -22,13 +22,13 @@ let timer = 0;
 const waitingSteps = [];
 
 const takeSteps = oneAtATime(async () => {
-  for (let direction; (direction = waitingSteps.shift()); ) {
+  for (let direction; (direction = waitingSteps.shift());) {
     const [product, plane] = [shownProduct(), currentPlane()];
     if (!product || !plane) return;
     const from = view.at ?? instantOf(view.end === null ? product.to + 1 : (plane.from + plane.to) / 2);
     showInstant((await askLadder(product, from, view.at || view.end ? direction : -1)).time);
   }
-}, report("step"));
+}, report("ladder"));
 
 /** @param {number} direction -1 or 1 */
 export function step(direction) {

@@ -72,7 +72,8 @@ export function latestTime(product) {
 
 /** The times at the left and right edges. @param {Product} product */
 export function shownTimes(product) {
-  const span = view.span ?? clamp(Math.ceil((product.to - product.from) / MINUTE) * MINUTE, MINUTE, USUAL_SPAN);
+  const span =
+    view.span ?? clamp(Math.ceil((product.to - product.from) / MINUTE) * MINUTE, MINUTE, USUAL_SPAN);
   // A link may name an instant alone.
   const around = view.at === null ? null : Date.parse(view.at) + span / 2;
   const to = Math.round(view.end ?? around ?? latestTime(product) + span * HEADROOM);

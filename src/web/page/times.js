@@ -9,7 +9,13 @@ export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
 /** @type {[unit: string, length: number][]} */
-const UNITS = [["day", DAY], ["hour", HOUR], ["minute", MINUTE], ["second", SECOND], ["millisecond", 1]];
+const UNITS = [
+  ["day", DAY],
+  ["hour", HOUR],
+  ["minute", MINUTE],
+  ["second", SECOND],
+  ["millisecond", 1],
+];
 
 /** @param {number} time */
 export function instantOf(time) {
@@ -33,7 +39,9 @@ export function zoneOffset(time) {
 
 /** `2027-01-04 09:30:15.250` @param {number} time */
 export function toMillisecond(time) {
-  return instantOf(time + zoneOffset(time)).slice(0, -1).replace("T", " ");
+  return instantOf(time + zoneOffset(time))
+    .slice(0, -1)
+    .replace("T", " ");
 }
 
 /** @param {number} time */
@@ -55,7 +63,9 @@ export function zoneName(time) {
 /** In the largest unit that fits. @param {number} length */
 export function duration(length) {
   const [unit, size] = UNITS.find(([, size]) => length >= size) ?? ["millisecond", 1];
-  return new Intl.NumberFormat(language, { style: "unit", unit, maximumFractionDigits: 1 }).format(length / size);
+  return new Intl.NumberFormat(language, { style: "unit", unit, maximumFractionDigits: 1 }).format(
+    length / size,
+  );
 }
 
 /**
@@ -75,7 +85,9 @@ export function parseTyped(typed, now, shown) {
   const clock = /(?:(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?)? *(Z|[+-]\d\d:\d\d)?/.source;
   const found = text && new RegExp(`^${date}${clock}$`).exec(text);
   if (!found || !(found[1] || found[4])) return null;
-  const [year, month, day, hour, minute, second] = found.slice(1, 7).map((part) => (part ?? "0").padStart(2, "0"));
+  const [year, month, day, hour, minute, second] = found
+    .slice(1, 7)
+    .map((part) => (part ?? "0").padStart(2, "0"));
   const [fraction, zone] = [(found[7] ?? "").padEnd(3, "0"), found[8] ?? ""];
   const onDay = found[1] ? `${year}-${month}-${day}` : toSecond(shown).slice(0, 10);
   const time = Date.parse(`${onDay}T${hour}:${minute}:${second}.${fraction.slice(0, 3)}${zone}`);

@@ -1,7 +1,8 @@
 // What is being looked at. The address holds it, so reload, back and bookmarks work.
 
 import { clamp } from "./numbers.js";
-import { DAY, SECOND, instantOf } from "./times.js";
+import { DAY, SECOND, instantOf, parseTyped } from "./times.js";
+import { namedLanguage } from "./words.js";
 
 /**
  * @typedef {object} View
@@ -32,10 +33,10 @@ function fromAddress() {
   const query = new URLSearchParams(location.search);
   const text = (/** @type {string} */ name) => query.get(name) ?? "";
   // The `+` of a typed offset arrives as a space.
-  const instant = (/** @type {string} */ name) => text(name).replace(/ (?=\d\d:\d\d$)/, "+");
-  const [from, to] = [Date.parse(instant("from")), Date.parse(instant("to"))];
+  const instant = (/** @type {string} */ name) =>
+    parseTyped(text(name).replace(/(?<=:\S+) (?=\d\d:\d\d$)/, "+"), Date.now(), Date.now());
+  const [from, to] = [Date.parse(instant("from") ?? ""), Date.parse(instant("to") ?? "")];
   const [low, high] = [parseFloat(text("low")), parseFloat(text("high"))];
-  const at = Number.isNaN(Date.parse(instant("at"))) ? null : instant("at");
   const span = clamp(from < to ? to - from : parseFloat(text("span")) * SECOND, SHORTEST_SPAN, LONGEST_SPAN);
   return {
     isHealth: text("page") === "health",
@@ -43,12 +44,12 @@ function fromAddress() {
     span: span || null,
     end: from < to ? to : null,
     prices: 0 <= low && low < high && high < Infinity ? [low, high] : null,
-    at,
+    at: instant("at"),
   };
 }
 
 /** @param {Partial<View>} changes To the present view. */
-export function addressOf(changes) {
+export function addressOf(changes, language = namedLanguage) {
   const { isHealth, product, span, end, prices, at } = { ...view, ...changes };
   const query = new URLSearchParams();
   if (isHealth) query.set("page", "health");
@@ -64,6 +65,7 @@ export function addressOf(changes) {
     query.set("high", String(prices[1]));
   }
   if (at) query.set("at", at);
+  if (language) query.set("lang", language);
   return `?${query.toString().replaceAll("%3A", ":")}`;
 }
 

@@ -1,13 +1,10 @@
-// The viewer's language: the address's, else the one last chosen, else the browser's.
+// The viewer's language: the address's, or else the browser's.
 
 import { english } from "./english.js";
 import { japanese } from "./japanese.js";
 
-const named = new URLSearchParams(location.search).get("lang");
-if (named) localStorage.setItem("lang", named);
-const wanted = localStorage.getItem("lang") ?? navigator.language;
-
-export const language = wanted.startsWith("ja") ? "ja" : "en";
+export const namedLanguage = new URLSearchParams(location.search).get("lang");
+export const language = (namedLanguage ?? navigator.language).startsWith("ja") ? "ja" : "en";
 export const words = language === "ja" ? japanese : english;
 
 /** @param {string} text @param {...(string | number)} values */

@@ -7,7 +7,14 @@ import { chromium } from "playwright-core";
 
 export const SCREENS = {
   desktop: { viewport: { width: 1360, height: 800 }, locale: "en-US", timezoneId: "America/New_York" },
-  phone: { viewport: { width: 375, height: 740 }, locale: "ja-JP", timezoneId: "Asia/Tokyo", deviceScaleFactor: 2, hasTouch: true, isMobile: true },
+  phone: {
+    viewport: { width: 375, height: 740 },
+    locale: "ja-JP",
+    timezoneId: "Asia/Tokyo",
+    deviceScaleFactor: 2,
+    hasTouch: true,
+    isMobile: true,
+  },
 };
 
 export function launch() {
@@ -22,7 +29,10 @@ export async function open(browser, screen, url, options = {}) {
   page.complaints = [];
   page.on("console", (line) => page.complaints.push(line.text()));
   page.on("pageerror", (error) => page.complaints.push(error.stack));
-  page.on("request", (request) => request.url().startsWith(new URL(url).origin) || page.complaints.push(request.url()));
+  page.on(
+    "request",
+    (request) => request.url().startsWith(new URL(url).origin) || page.complaints.push(request.url()),
+  );
   await page.goto(url);
   return page;
 }
@@ -44,11 +54,16 @@ export function says(page, selector, pattern) {
 
 /** The ladder as `book --json` has it. */
 export function ladder(page) {
-  const side = (name) => page.$$eval(`#ladder tr.${name}`, (rows) =>
-    rows.map((row) => [0, 1].map((cell) => Number(row.cells[cell].textContent.replaceAll(",", "")))));
+  const side = (name) =>
+    page.$$eval(`#ladder tr.${name}`, (rows) =>
+      rows.map((row) => [0, 1].map((cell) => Number(row.cells[cell].textContent.replaceAll(",", "")))),
+    );
   return Promise.all([side("bid"), side("ask")]).then(([bids, asks]) => ({ bids, asks: asks.reverse() }));
 }
 
 export async function assertFits(page) {
-  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= screen.width), "it scrolls sideways");
+  assert.ok(
+    await page.evaluate(() => document.documentElement.scrollWidth <= screen.width),
+    "it scrolls sideways",
+  );
 }

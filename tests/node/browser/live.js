@@ -9,7 +9,9 @@ const [url, password] = process.argv.slice(2);
 const browser = await launch();
 try {
   const httpCredentials = { username: "anyone", password };
-  const pages = await Promise.all(Object.keys(SCREENS).map((screen) => open(browser, screen, url, { httpCredentials })));
+  const pages = await Promise.all(
+    Object.keys(SCREENS).map((screen) => open(browser, screen, url, { httpCredentials })),
+  );
   const onEach = (check) => Promise.all(pages.map(check));
   await onEach((page) => says(page, "#notice", /No board has been recorded|板はまだ記録されていません/));
 

@@ -7,15 +7,21 @@ import { readFile } from "node:fs/promises";
 import { SCREENS, assertFits, eventually, ladder, launch, open, says } from "./chromium.js";
 
 const [url, wall, program, ...options] = process.argv.slice(2);
-const boardd = (...command) => execFileSync(program, [...options, ...command], { encoding: "utf8", maxBuffer: 1e9, stdio: "pipe" });
+const boardd = (...command) =>
+  execFileSync(program, [...options, ...command], { encoding: "utf8", maxBuffer: 1e9, stdio: "pipe" });
 const address = (page) => Object.fromEntries(new URL(page.url()).searchParams);
 const spanOf = ({ from, to }) => Date.parse(to) - Date.parse(from);
-const micros = boardd("export", "book", "FX_BTC_JPY").split("\n").slice(1, -1).map((row) => row.split(",")[2]);
+const micros = boardd("export", "book", "FX_BTC_JPY")
+  .split("\n")
+  .slice(1, -1)
+  .map((row) => row.split(",")[2]);
 const messages = [...new Set(micros)];
 
 function ladderEqualsTheCommand(page) {
   return eventually(async () => {
-    const { bids, asks } = JSON.parse(boardd("book", "FX_BTC_JPY", "--json", "--depth", "50", "--at", address(page).at));
+    const { bids, asks } = JSON.parse(
+      boardd("book", "FX_BTC_JPY", "--json", "--depth", "50", "--at", address(page).at),
+    );
     assert.deepEqual(await ladder(page), { bids, asks });
   });
 }
@@ -35,7 +41,9 @@ async function typedTimesAndStepsGiveTheirBooks(page, screen) {
   const visited = [];
   for (const direction of ["next", "next", "previous"]) {
     const before = await page.innerText("#ladder-time");
-    await (screen === "phone" ? page.tap(`#${direction}`) : page.keyboard.press(direction === "next" ? "ArrowRight" : "ArrowLeft"));
+    await (screen === "phone"
+      ? page.tap(`#${direction}`)
+      : page.keyboard.press(direction === "next" ? "ArrowRight" : "ArrowLeft"));
     await eventually(async () => assert.notEqual(await page.innerText("#ladder-time"), before));
     visited.push(await page.innerText("#ladder-time"));
     await ladderEqualsTheCommand(page);
@@ -58,25 +66,35 @@ async function theWallIsDrawnAtItsPrice(page, screen) {
   // The row in which most pixels have the brightest colour.
   const y = await eventually(async () => {
     const rows = await page.$eval("#canvas", (canvas) => {
-      const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d", { willReadFrequently: true });
+      const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d", {
+        willReadFrequently: true,
+      });
       copy.drawImage(canvas, 0, 0);
       const pixels = new Uint32Array(copy.getImageData(0, 0, canvas.width, canvas.height).data.buffer);
       const row = (y) => pixels.subarray(y * canvas.width, (y + 1) * canvas.width);
-      return Array.from({ length: canvas.height }, (_, y) => row(y).filter((pixel) => pixel === 0xfff4ffff).length / canvas.width);
+      return Array.from(
+        { length: canvas.height },
+        (_, y) => row(y).filter((pixel) => pixel === 0xfff4ffff).length / canvas.width,
+      );
     });
     const most = Math.max(...rows);
     assert.ok(most > 0.6, `the brightest row has ${most}`);
     return (rows.indexOf(most) + rows.lastIndexOf(most) + 1) / 2 / (SCREENS[screen].deviceScaleFactor ?? 1);
   });
   const box = await page.locator("#canvas").boundingBox();
-  await (screen === "phone" ? page.touchscreen.tap(box.x + 150, box.y + y) : page.mouse.click(box.x + 150, box.y + y));
+  await (screen === "phone"
+    ? page.touchscreen.tap(box.x + 150, box.y + y)
+    : page.mouse.click(box.x + 150, box.y + y));
   await says(page, "#readout", new RegExp(`${Number(wall).toLocaleString("en")}\\n\\S+ +50\\d\\n`));
   await ladderEqualsTheCommand(page);
 }
 
 async function pinch(page, y) {
   const touch = await page.context().newCDPSession(page);
-  const fingers = (apart) => [{ x: 150 - apart, y, id: 0 }, { x: 150 + apart, y, id: 1 }];
+  const fingers = (apart) => [
+    { x: 150 - apart, y, id: 0 },
+    { x: 150 + apart, y, id: 1 },
+  ];
   await touch.send("Input.dispatchTouchEvent", { type: "touchStart", touchPoints: fingers(40) });
   await touch.send("Input.dispatchTouchEvent", { type: "touchMove", touchPoints: fingers(120) });
   await touch.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
@@ -100,7 +118,9 @@ async function zoomReloadAndBackKeepTheView(page, screen) {
   await page.mouse.down();
   await page.mouse.move(box.x + 120, box.y + 220, { steps: 3 });
   await page.mouse.up();
-  await eventually(() => assert.ok(address(page).from > zoomed.from && Number(address(page).low) > Number(zoomed.low)));
+  await eventually(() =>
+    assert.ok(address(page).from > zoomed.from && Number(address(page).low) > Number(zoomed.low)),
+  );
   await eventually(async () => {
     if (spanOf(address(page)) !== spanOf(before)) await page.goBack();
     assert.deepEqual(address(page), before);
@@ -112,7 +132,10 @@ async function theViewIsDownloaded(page) {
   await page.click("[popovertarget=downloads]");
   const [download] = await Promise.all([page.waitForEvent("download"), page.click("#downloads a")]);
   const { from, to } = address(page);
-  assert.equal(await readFile(await download.path(), "utf8"), boardd("export", "book", "FX_BTC_JPY", "--from", from, "--to", to));
+  assert.equal(
+    await readFile(await download.path(), "utf8"),
+    boardd("export", "book", "FX_BTC_JPY", "--from", from, "--to", to),
+  );
   await page.keyboard.press("Escape");
 }
 
