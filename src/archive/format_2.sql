@@ -41,9 +41,10 @@ DELETE FROM coverage WHERE state = 'damaged' AND dataset NOT LIKE '%.damaged';
 
 INSERT OR REPLACE INTO notes VALUES ('identity', abs(random() >> 1));
 
+-- These two keep their rowids. Without, each step of a search would read a whole large row.
 CREATE TABLE trade_sums (
     product TEXT, hour INTEGER, reservation INTEGER NOT NULL, whole BLOB, slices BLOB,
-    PRIMARY KEY (product, hour)) WITHOUT ROWID;
+    PRIMARY KEY (product, hour));
 CREATE TABLE book_samples (
     segment INTEGER, received INTEGER, snapshot BLOB NOT NULL,
-    PRIMARY KEY (segment, received)) WITHOUT ROWID;
+    PRIMARY KEY (segment, received));

@@ -36,7 +36,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = parse_instant, allow_hyphen_values = true, conflicts_with_all = ["from", "to"])]
     at: Option<Time>,
     /// The lowest price of a heatmap [default: the prices that the market moved through]
-    #[arg(long, value_name = "PRICE", requires = "high", conflicts_with = "at")]
+    #[arg(long, value_name = "PRICE", requires = "high")]
     low: Option<f64>,
     /// The highest price of a heatmap
     #[arg(long, value_name = "PRICE", requires = "low")]
@@ -72,6 +72,7 @@ pub fn run(arguments: &Arguments, setup: &Setup) -> Result<()> {
             ))
         }
         Chart::Depth => {
+            ensure!(arguments.low.is_none(), "only a heatmap takes --low and --high");
             let timeline = archive.timeline(&stream, &span, Time::now())?;
             let last = timeline.covered().next_back().map(|(covered, _)| covered.end.just_before());
             let time = arguments.at.or(last).with_context(unknown)?;

@@ -46,7 +46,6 @@ struct Ongoing {
     /// How long it has been there in all, and how long it has now been away.
     lasted: Duration,
     calm: Duration,
-    is_there: bool,
 }
 
 pub struct Tracker {
@@ -68,7 +67,7 @@ impl Tracker {
         let is_ongoing = |trouble: &mut Trouble| trouble.to.is_none() && !is_downtime(trouble);
         let ongoing = past.troubles.extract_if(.., is_ongoing).map(|trouble| {
             let (lasted, calm) = (WORTH_KEEPING, Duration::ZERO);
-            (trouble.topic, Ongoing { trouble, lasted, calm, is_there: false })
+            (trouble.topic, Ongoing { trouble, lasted, calm })
         });
         let ongoing = ongoing.collect();
         if let Some(previous) = previous {
@@ -132,6 +131,8 @@ impl Tracker {
     }
 
     fn see_present(&mut self, topic: Topic, text: String, look: &Look) -> Option<News> {
+        // Each later look stands for the time since the last, so that lapses briefer than that add up too.
+        let elapsed = if self.ongoing.contains_key(&topic) { look.elapsed } else { Duration::ZERO };
         let ongoing = self.ongoing.entry(topic).or_insert_with(|| Ongoing {
             trouble: Trouble {
                 topic,
@@ -142,15 +143,12 @@ impl Tracker {
             },
             lasted: Duration::ZERO,
             calm: Duration::ZERO,
-            is_there: false,
         });
         // Once it is kept, words that change by the second would be a write at each look.
         if !ongoing.is_worth_keeping() {
             ongoing.trouble.text.clone_from(&text);
         }
-        if std::mem::replace(&mut ongoing.is_there, true) {
-            ongoing.lasted += look.elapsed;
-        }
+        ongoing.lasted += elapsed;
         (ongoing.calm, ongoing.trouble.to) = (Duration::ZERO, None);
         if ongoing.trouble.is_told || ongoing.lasted < self.after {
             return None;
@@ -162,9 +160,9 @@ impl Tracker {
     fn see_absent(&mut self, topic: Topic, look: &Look) -> Option<News> {
         let needed = self.calm_needed(topic, look.now);
         let ongoing = self.ongoing.get_mut(&topic)?;
-        ongoing.trouble.to.get_or_insert(look.now);
-        if !std::mem::take(&mut ongoing.is_there) {
-            ongoing.calm += look.elapsed;
+        match ongoing.trouble.to {
+            Some(_) => ongoing.calm += look.elapsed,
+            None => ongoing.trouble.to = Some(look.now),
         }
         if ongoing.calm < needed {
             return None;
@@ -276,7 +274,7 @@ mod tests {
 
     #[test]
     fn hours_of_flapping_are_told_in_a_few_messages() {
-        for (down, period) in [(20, 40), (70, 140), (70, 600), (120, 1800)] {
+        for (down, period) in [(2, 15), (20, 40), (70, 140), (70, 600), (120, 1800)] {
             let told = run(&mut tracker(), 0..6 * 3600, |second| Some(second % period < down));
             assert!((1..=8).contains(&told.len()), "{down} of {period}: {told:?}");
         }

@@ -1,4 +1,4 @@
-//! Gathers rows into Parquet row groups of a fixed size.
+//! Gathers rows into Parquet row groups of a bounded size.
 
 use std::sync::Arc;
 
@@ -12,8 +12,11 @@ use parquet::schema::types::Type as Schema;
 use super::cell::{Cell, Column, Type};
 use super::sink::Sink;
 
-/// The footer keeps a little about each group in memory, so groups should not be small either.
-const CELLS_A_GROUP: usize = 4 << 20;
+/// A group is held in memory, and so is a little about each for the footer. So groups start small,
+/// and grow once there are many.
+const FEWEST_CELLS: usize = 1 << 20;
+const MOST_CELLS: usize = 4 << 20;
+const GROUPS_OF_ONE_SIZE: usize = 128;
 const TEXTS_A_BATCH: usize = 4096;
 /// Texts repeat, and one that is among this many recent ones is not stored again.
 const RECENT_TEXTS: usize = 4;
@@ -68,7 +71,12 @@ impl Columnar {
     pub fn row(&mut self, cells: &[Cell]) -> Result<()> {
         self.buffers.iter_mut().zip(cells).try_for_each(|(buffer, cell)| buffer.push(cell))?;
         self.rows += 1;
-        if self.rows * cells.len() >= CELLS_A_GROUP { self.write_group() } else { Ok(()) }
+        let steps = 1 + self.out.flushed_row_groups().len() / GROUPS_OF_ONE_SIZE;
+        if self.rows * cells.len() >= (FEWEST_CELLS * steps).min(MOST_CELLS) {
+            self.write_group()
+        } else {
+            Ok(())
+        }
     }
 
     fn write_group(&mut self) -> Result<()> {
