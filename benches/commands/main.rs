@@ -1,10 +1,11 @@
 //! Each command as users call it, on archives of 1, 10 and 30 days. Parts: `1`, `10`, `30`,
-//! `segments` for an archive that is broken into very many, and `imports` for each kind of input.
+//! `web` for the page, `segments` for an archive that is broken into very many, and `imports` for each kind of input.
 //! The archives take some minutes to make, and are kept in the target directory.
 
 mod imports;
 #[path = "../support/mod.rs"]
 mod support;
+mod web;
 
 use std::io::BufRead;
 use std::path::Path;
@@ -120,6 +121,10 @@ fn main() {
         Vec::from_iter([1, 10, 30].into_iter().filter(|days| is_asked_for(&days.to_string())));
     if !sizes.is_empty() {
         on_days(&sizes);
+    }
+    if is_asked_for("web") {
+        web::on_an_archive(&archive_of(30), 30, end());
+        web::beside_a_recorder();
     }
     if is_asked_for("segments") {
         on_many_segments();
