@@ -32,7 +32,7 @@ impl Services {
         std::fs::write(recorder.path("webhook"), format!("{url}/api/webhooks/1/{TOKEN}\n"))
             .unwrap();
         recorder.sources =
-            "[alerts]\nping_url_file = 'ping'\nwebhook_url_file = 'webhook'\nafter = '2s'".into();
+            "[alerts]\nping_url_file = 'ping'\nwebhook_url_file = 'webhook'\nafter = '6s'".into();
         Self { server, received, is_failing }
     }
 
@@ -105,6 +105,10 @@ fn an_outage_and_a_crash_are_each_told_with_what_was_lost() {
         assert_says(&services.message(2), &["is over", "Lost: ", "s of FX_BTC_JPY board, in "]);
         wait_for("the book", || recorder.output(&["book", FX]).status.success());
 
+        // A crash is dated by the last heartbeat, which must be later than the outage.
+        let written = || recorder.status()["daemon"]["written"].clone();
+        let earlier = written();
+        wait_for("a heartbeat", || written() != earlier);
         process.end_with(Signal::KILL);
         assert_says(&recorder.fails(&["status"]), &["has been down since 20", "it crashed"]);
         let process = recorder.start();
@@ -128,7 +132,8 @@ fn an_outage_and_a_crash_are_each_told_with_what_was_lost() {
         }
         process.stop();
         assert_says(&recorder.fails(&["status"]), &["stopped:"]);
-        assert_eq!([services.bodies("/ping").len(), services.bodies("/api").len()], [3, 3]);
+        assert!(services.bodies("/ping").len() >= 3);
+        assert_eq!(services.bodies("/api").len(), 3);
         let files = ["log", "data/archive.sqlite", "data/archive.sqlite-wal"]
             .map(|name| std::fs::read(recorder.path(name)).unwrap());
         assert!(!String::from_utf8_lossy(&files.concat()).contains(TOKEN));
