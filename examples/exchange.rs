@@ -24,6 +24,9 @@ enum Command {
         /// Drop one link after the other, this many seconds apart
         #[arg(long, value_name = "SECONDS")]
         cut_every: Option<u64>,
+        /// How often to do so
+        #[arg(long, value_name = "N", default_value_t = 2)]
+        cuts: usize,
         #[command(flatten)]
         market: Synthetic,
     },
@@ -67,13 +70,13 @@ fn main() -> std::io::Result<()> {
             frames.try_for_each(|frame| out.write_all(frame.line().as_bytes()))?;
             out.flush()
         }
-        Command::Serve { port, capture, pace, cut_every, market } => {
+        Command::Serve { port, capture, pace, cut_every, cuts, market } => {
             let exchange = &Exchange::start(port, None);
             println!("{}", exchange.settings(&[Transport::JsonRpc, Transport::SocketIo]));
             std::thread::scope(|threads| {
                 threads.spawn(|| {
                     for (secs, link) in
-                        cut_every.into_iter().cycle().zip([0, 1].into_iter().cycle())
+                        cut_every.into_iter().cycle().zip([0, 1].into_iter().cycle()).take(cuts)
                     {
                         boardd_sim::sleep_ms(secs * 1000);
                         exchange.cut(link);

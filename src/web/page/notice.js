@@ -1,7 +1,7 @@
 // The badge and the line under it, which say whether what is shown is live, and why not.
 
 import { find, showText } from "./dom.js";
-import { isLive, recorder, shownProduct } from "./recorder.js";
+import { LIVE_WITHIN, isLive, now, recorder, shownProduct } from "./recorder.js";
 import { Refusal } from "./server.js";
 import { toSecond } from "./times.js";
 import { view } from "./view.js";
@@ -33,7 +33,9 @@ function state() {
   const end = toSecond(product.to);
   if (!recorder.isRunning) return ["stopped", fill(words.notRunning, end)];
   if (!product.is_recorded) return ["history", fill(words.notRecorded, product.name, end)];
-  if (!isLive(product)) return ["late", fill(words.nothingComes, end)];
+  // The moment that a change of links takes is not worth moving the chart for.
+  if (!isLive(product))
+    return ["late", now() - product.to < LIVE_WITHIN ? "" : fill(words.nothingComes, end)];
   return [view.isHealth || (view.end === null && view.at === null) ? "live" : "history", ""];
 }
 

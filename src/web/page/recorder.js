@@ -15,7 +15,7 @@ import { view } from "./view.js";
  */
 
 /** A quiet market still has a snapshot every five seconds. */
-const LIVE_WITHIN = 8 * SECOND;
+export const LIVE_WITHIN = 8 * SECOND;
 const PATIENCE = 5 * SECOND;
 const USUAL_SPAN = 10 * MINUTE;
 /** The share of the view that stays free to the right of the present. */
