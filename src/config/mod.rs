@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 pub use source::{Columns, DeclaredSource, Template, TimeFormat};
 pub use typed_time::{parse_instant, parse_time};
-pub use values::{HttpUrl, ListenAddress, Period, SocketUrl};
+pub use values::{HttpUrl, ListenAddress, Period, SocketUrl, is_loopback_host};
 
 use crate::bitflyer::{Transport, rest};
 use crate::market::{Dataset, Product, Stream};

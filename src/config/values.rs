@@ -1,7 +1,7 @@
 //! Values that are checked as they are read, so that an error can name their line.
 
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -66,10 +66,14 @@ impl HttpUrl {
 
     pub fn is_loopback(&self) -> bool {
         let uri: Uri = self.0.parse().unwrap_or_default();
-        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-        host == "localhost"
-            || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+        is_loopback_host(uri.host().unwrap_or_default())
     }
+}
+
+/// `host` is as a URL has it, without the port.
+pub fn is_loopback_host(host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 impl TryFrom<String> for HttpUrl {

@@ -1,7 +1,5 @@
 //! Who may ask: whoever has the password, or without one, this machine's own programs and pages.
 
-use std::net::IpAddr;
-
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -60,9 +58,6 @@ fn has_password(authorization: &str, secret: &Secret) -> bool {
 }
 
 fn is_this_machine(host: &str) -> bool {
-    host.parse::<Authority>().is_ok_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        name.eq_ignore_ascii_case("localhost")
-            || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
-    })
+    let authority = host.to_ascii_lowercase().parse::<Authority>();
+    authority.is_ok_and(|authority| config::is_loopback_host(authority.host()))
 }
