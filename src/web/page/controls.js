@@ -7,7 +7,7 @@ import { pause, playOrPause, step } from "./player.js";
 import { now, shownProduct } from "./recorder.js";
 import { addressFor } from "./server.js";
 import { DAY, HOUR, MINUTE, SECOND, duration, instantOf, parseTyped, toSecond } from "./times.js";
-import { change, view } from "./view.js";
+import { change, followsLatest, view } from "./view.js";
 import { fill, words } from "./words.js";
 
 const SPANS = [SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 365 * DAY];
@@ -136,5 +136,5 @@ export function showControls() {
     spans.value = String(span);
   }
   find("fit", HTMLButtonElement).ariaPressed = String(view.prices === null);
-  find("live", HTMLButtonElement).ariaPressed = String(view.end === null && view.at === null);
+  find("live", HTMLButtonElement).ariaPressed = String(followsLatest());
 }

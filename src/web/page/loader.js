@@ -4,7 +4,7 @@ import { askGrid, columnAt, priceEdges, timeOfColumn, withTail } from "./grid.js
 import { clamp } from "./numbers.js";
 import { isBeingRecorded, now, shownTimes } from "./recorder.js";
 import { MINUTE, SECOND } from "./times.js";
-import { view } from "./view.js";
+import { followsLatest, view } from "./view.js";
 
 /** @import { Grid } from "./grid.js" */
 /** @import { Product } from "./recorder.js" */
@@ -31,7 +31,7 @@ export async function load(product, { width, height }) {
   const [{ from, to, span }, began] = [shownTimes(product), now()];
   const columns = clamp(Math.round(width), 50, MOST_COLUMNS);
   const rows = clamp(Math.round(height / 1.5), 20, MOST_ROWS);
-  const isFollowing = view.end === null && view.at === null && isBeingRecorded(product);
+  const isFollowing = followsLatest() && isBeingRecorded(product);
   const key = JSON.stringify([product.name, span, isFollowing || to, view.prices, columns, rows]);
   if (held?.key === key) {
     // What lies well in the past does not change, and a wide column hardly does.

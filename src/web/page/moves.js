@@ -4,7 +4,7 @@ import { currentPlane } from "./chart.js";
 import { clamp, roundStep } from "./numbers.js";
 import { latestTime, shownProduct } from "./recorder.js";
 import { timeOf } from "./times.js";
-import { LONGEST_SPAN, SHORTEST_SPAN, change, view } from "./view.js";
+import { LONGEST_SPAN, SHORTEST_SPAN, change, followsLatest, view } from "./view.js";
 
 /** The price axis spans at least this share of the price. */
 const NARROWEST = 2e-6;
@@ -43,8 +43,7 @@ export function zoomTime(factor, anchor) {
   const cursor = view.at === null ? NaN : timeOf(view.at);
   const fixed = anchor ?? (plane.from < cursor && cursor < plane.to ? cursor : plane.from + old / 2);
   const share = (fixed - plane.from) / old;
-  const staysLive =
-    view.end === null && view.at === null && (anchor === undefined || factor > 1 || share > LIVE_SIDE);
+  const staysLive = followsLatest() && (anchor === undefined || factor > 1 || share > LIVE_SIDE);
   if (staysLive) change({ span });
   else showTimes(fixed - share * span, span);
 }

@@ -4,7 +4,7 @@ import { find, showText } from "./dom.js";
 import { LIVE_WITHIN, isLive, now, recorder, shownProduct } from "./recorder.js";
 import { Refusal } from "./server.js";
 import { toSecond } from "./times.js";
-import { view } from "./view.js";
+import { followsLatest, view } from "./view.js";
 import { fill, words } from "./words.js";
 
 const badge = find("badge", HTMLSpanElement);
@@ -36,7 +36,7 @@ function state() {
   // The moment that a change of links takes is not worth moving the chart for.
   if (!isLive(product))
     return ["late", now() - product.to < LIVE_WITHIN ? "" : fill(words.nothingComes, end)];
-  return [view.isHealth || (view.end === null && view.at === null) ? "live" : "history", ""];
+  return [view.isHealth || followsLatest() ? "live" : "history", ""];
 }
 
 export function showNotice() {

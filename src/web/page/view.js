@@ -48,6 +48,11 @@ function fromAddress() {
   };
 }
 
+/** Neither the chart nor the ladder is held at a time. */
+export function followsLatest() {
+  return view.end === null && view.at === null;
+}
+
 /** @param {Partial<View>} changes To the present view. */
 export function addressOf(changes, language = namedLanguage) {
   const { isHealth, product, span, end, prices, at } = { ...view, ...changes };
