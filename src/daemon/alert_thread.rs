@@ -50,12 +50,12 @@ struct Receiver {
 impl AlertThread {
     /// `previous` is the last heartbeat of the run before.
     pub fn new(
-        config: &Config,
-        directory: &Directory,
+        config: Config,
+        directory: Directory,
         shared: Arc<SharedState>,
         previous: Option<&Heartbeat>,
     ) -> Self {
-        let saved = Archive::read(directory)
+        let saved = Archive::read(&directory)
             .and_then(|archive| History::read(&archive))
             .unwrap_or_default();
         let (alerts, started) = (&config.alerts, shared.now());
@@ -63,8 +63,8 @@ impl AlertThread {
             tracker: Tracker::new(saved.clone(), previous, alerts.after.0, started),
             ping: alerts.ping_url_file.as_deref().map(|path| Receiver::new("ping", path)),
             webhook: alerts.webhook_url_file.as_deref().map(|path| Receiver::new("webhook", path)),
-            config: config.clone(),
-            directory: directory.clone(),
+            config,
+            directory,
             shared,
             saved,
             started,
@@ -104,10 +104,10 @@ impl AlertThread {
             let often = self.config.alerts.after.0.min(PING_EVERY);
             self.next_judging = Uptime::now() + if is_watched { often } else { IDLE_JUDGING };
             // An archive that cannot be read cannot be written either, and that is found below.
-            if let Ok(findings) = Archive::read(&self.directory)
+            if let Ok(verdict) = Archive::read(&self.directory)
                 .and_then(|archive| judge_archive(&self.config, &archive, Some(&heartbeat), now))
             {
-                self.findings = findings;
+                self.findings = verdict.findings;
             }
         }
         let findings =

@@ -77,8 +77,13 @@ pub fn run(config: &Config, directory: &Directory) -> Result<()> {
         shared: shared.clone(),
     };
     spawn("backfill", move || backfill.run())?;
-    let alerts = AlertThread::new(config, directory, shared.clone(), last_heartbeat.as_ref());
-    spawn("alerts", move || alerts.run())?;
+    {
+        // It reads the archive and the certificates as it begins, which the feed must not wait for.
+        let (config, directory, shared) = (config.clone(), directory.clone(), shared.clone());
+        spawn("alerts", move || {
+            AlertThread::new(config, directory, shared, last_heartbeat.as_ref()).run()
+        })?;
+    }
 
     FeedThread { config, shared: &shared, queue, replies }.run(feed)?;
     let signalled = Instant::now();

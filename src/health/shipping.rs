@@ -21,7 +21,7 @@ pub struct Refused {
     pub cause: String,
 }
 
-pub fn refused(archive: &Archive, config: &config::Influx) -> Result<Vec<Refused>> {
+fn refused(archive: &Archive, config: &config::Influx) -> Result<Vec<Refused>> {
     let mut refused: Vec<Refused> = Vec::new();
     if !config.enabled {
         return Ok(refused);
@@ -38,12 +38,14 @@ pub fn refused(archive: &Archive, config: &config::Influx) -> Result<Vec<Refused
     Ok(refused)
 }
 
+/// Also returns what InfluxDB has refused.
 pub fn judge_ledger(
     archive: &Archive,
     config: &config::Influx,
     findings: &mut Vec<Finding>,
-) -> Result<()> {
-    for Refused { from, to, cause } in refused(archive, config)? {
+) -> Result<Vec<Refused>> {
+    let refused = refused(archive, config)?;
+    for Refused { from, to, cause } in &refused {
         let (from, to) = (from.local(), to.local());
         findings.push(Topic::Influx.found(format!(
             "InfluxDB lacks points from {from} to {to}, because {cause}. They are then sent again"
@@ -54,7 +56,7 @@ pub fn judge_ledger(
         let streams = surplus.chunk_by(|one, next| one.0 == next.0);
         findings.extend(streams.map(|hours| Topic::Remark.found(describe_surplus(hours))));
     }
-    Ok(())
+    Ok(refused)
 }
 
 pub fn judge_shipper(shipper: &InfluxHealth, findings: &mut Vec<Finding>) {

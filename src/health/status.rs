@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::finding::{Finding, Topic};
 use super::gaps::{LastDay, last_day};
 use super::history::{History, Trouble};
-use super::shipping::{self, Refused};
+use super::shipping::Refused;
 use super::verdict::{is_in_maintenance, judge_archive, judge_daemon};
 use crate::archive::heartbeat::Heartbeat;
 use crate::archive::{Archive, Directory, Duty};
@@ -84,8 +84,9 @@ impl Status {
             self.maintenance = is_in_maintenance(heartbeat, now);
             self.findings.extend(judge_daemon(config, heartbeat, now));
         }
-        self.findings.extend(judge_archive(config, archive, self.daemon.as_ref(), now)?);
-        self.refused = shipping::refused(archive, &config.influx)?;
+        let verdict = judge_archive(config, archive, self.daemon.as_ref(), now)?;
+        self.findings.extend(verdict.findings);
+        self.refused = verdict.refused;
         let history = History::read(archive)?;
         self.last_day = last_day(archive, config, history.restarts_in_the_day_until(now), now)?;
         self.troubles = history.troubles;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::finding::{Finding, Topic};
-use super::shipping::{judge_ledger, judge_shipper};
+use super::shipping::{Refused, judge_ledger, judge_shipper};
 use crate::archive::heartbeat::Heartbeat;
 use crate::archive::{Archive, Directory};
 use crate::bitflyer::maintenance;
@@ -94,13 +94,18 @@ fn feed_faults(heartbeat: &Heartbeat, has_board: bool) -> Vec<String> {
     faults
 }
 
+pub struct ArchiveVerdict {
+    pub findings: Vec<Finding>,
+    pub refused: Vec<Refused>,
+}
+
 /// What the archive and its disk show. `daemon` is the heartbeat of one that is running.
 pub fn judge_archive(
     config: &Config,
     archive: &Archive,
     daemon: Option<&Heartbeat>,
     now: Time,
-) -> Result<Vec<Finding>> {
+) -> Result<ArchiveVerdict> {
     let mut findings = judge_files(archive.directory(), daemon);
     let remedy = "free some space, or run `boardd prune`";
     let days_left = archive.disk_days_left(config.expected_bytes_a_day())?;
@@ -112,12 +117,12 @@ pub fn judge_archive(
             Topic::DiskFilling.found(format!("the disk will be full in about {days}: {remedy}")),
         );
     }
-    judge_ledger(archive, &config.influx, &mut findings)?;
+    let refused = judge_ledger(archive, &config.influx, &mut findings)?;
     for stream in config.recorded().filter(|stream| stream.dataset == Dataset::Executions) {
         let hole = expiring_hole(archive, &stream, now)?;
         findings.extend(hole.map(|text| Topic::ExpiringExecutions.found(text)));
     }
-    Ok(findings)
+    Ok(ArchiveVerdict { findings, refused })
 }
 
 fn judge_files(directory: &Directory, daemon: Option<&Heartbeat>) -> Vec<Finding> {
