@@ -1,7 +1,6 @@
 //! `boardd gaps`
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use anyhow::Result;
 use console::style;
@@ -11,7 +10,7 @@ use super::terminal::{describe_gap, percent, say, say_wrapped, width};
 use super::times::Range;
 use crate::archive::Archive;
 use crate::config::Period;
-use crate::health::{GapReport, StreamGaps, remedy};
+use crate::health::{GapReport, PartCoverage, StreamGaps, remedy};
 use crate::market::{Reason, brief_duration, count};
 
 const BAR_CELLS: usize = 60;
@@ -64,10 +63,10 @@ fn print_coverage(found: &StreamGaps) -> Result<()> {
         }
     };
     let cell = |part| match part {
-        (_, None) => style("█").green().to_string(),
-        (_, Some(Reason::Unconfirmed)) => style("▒").green().to_string(),
-        (Duration::ZERO, _) => style("·").red().to_string(),
-        _ => style("▄").yellow().to_string(),
+        PartCoverage::Covered => style("█").green().to_string(),
+        PartCoverage::Unconfirmed => style("▒").green().to_string(),
+        PartCoverage::Missing => style("·").red().to_string(),
+        PartCoverage::Partly => style("▄").yellow().to_string(),
     };
     let bar: String = found.parts(BAR_CELLS.min(width() - 2) as u32).map(cell).collect();
     let missing = found.gaps.iter().filter(|(_, reason)| *reason != Reason::Unconfirmed).count();

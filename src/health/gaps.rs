@@ -29,6 +29,16 @@ pub struct StreamGaps {
     pub gaps: Vec<Gap>,
 }
 
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PartCoverage {
+    Covered,
+    /// Its longest gap is of executions that are held but unconfirmed.
+    Unconfirmed,
+    Partly,
+    Missing,
+}
+
 /// As JSON, it is the list of every gap.
 pub struct GapReport {
     pub streams: Vec<StreamGaps>,
@@ -98,11 +108,16 @@ impl Serialize for GapReport {
 }
 
 impl StreamGaps {
-    /// The span in equal parts: how much of each is covered, and the reason for its longest gap.
-    pub fn parts(&self, count: u32) -> impl Iterator<Item = (Duration, Option<Reason>)> {
+    /// The span in equal parts, for a bar.
+    pub fn parts(&self, count: u32) -> impl Iterator<Item = PartCoverage> {
         let length = self.span.end.since(self.span.start);
         let edge = move |index: u32| self.span.start + length * index / count;
-        (0..count).map(move |index| self.timeline.summary(&(edge(index)..edge(index + 1))))
+        (0..count).map(move |index| match self.timeline.summary(&(edge(index)..edge(index + 1))) {
+            (_, None) => PartCoverage::Covered,
+            (_, Some(Reason::Unconfirmed)) => PartCoverage::Unconfirmed,
+            (Duration::ZERO, _) => PartCoverage::Missing,
+            _ => PartCoverage::Partly,
+        })
     }
 
     /// The shares of the span that are covered, and that are held but unconfirmed.
@@ -149,11 +164,7 @@ impl TimeRange {
 }
 
 /// By product. Over a range that was asked for, a stream with nothing at all is one long gap.
-pub fn reported_streams(
-    archive: &Archive,
-    config: &Config,
-    range: TimeRange,
-) -> Result<Vec<Stream>> {
+fn reported_streams(archive: &Archive, config: &Config, range: TimeRange) -> Result<Vec<Stream>> {
     let mut streams = archive.streams()?;
     if range.from.is_some() {
         streams.extend(config.recorded());
@@ -167,7 +178,7 @@ pub fn reported_streams(
 }
 
 /// The gaps that last `shortest` at least. `None` if there is no time to report on.
-pub fn stream_gaps(
+fn stream_gaps(
     archive: &Archive,
     config: &Config,
     stream: &Stream,

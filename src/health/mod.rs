@@ -9,7 +9,7 @@ mod status;
 mod verdict;
 
 pub use finding::{Finding, Topic};
-pub use gaps::{GapReport, LastDay, StreamGaps, TimeRange, remedy, reported_streams, stream_gaps};
+pub use gaps::{GapReport, LastDay, PartCoverage, StreamGaps, TimeRange, remedy};
 pub use history::{History, Trouble};
 pub use status::Status;
 pub use verdict::{is_in_maintenance, judge_archive, judge_daemon};

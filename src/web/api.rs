@@ -9,7 +9,7 @@ use crate::config::{Period, parse_instant};
 use crate::health::{GapReport, Status};
 use crate::replay::{BookJson, shown_book};
 
-pub const DEPTHS: std::ops::RangeInclusive<usize> = 1..=u32::MAX as usize;
+const DEPTHS: std::ops::RangeInclusive<usize> = 1..=u32::MAX as usize;
 
 pub fn status(site: &Site, parameters: Parameters, _: &str) -> Result<Content> {
     parameters.finish()?;

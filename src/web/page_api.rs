@@ -55,16 +55,11 @@ pub fn coverage(site: &Site, parameters: Parameters, _: &str) -> Result<Content>
         GapReport::read(&archive, &site.config, None, TimeRange::default(), Duration::ZERO)?;
     let describe = |found: &StreamGaps| {
         let ((dataset, product), [covered, unconfirmed]) = (found.stream.names(), found.shares());
-        let parts = found.parts(BAR_PARTS).map(|part| match part {
-            (_, None) => "covered",
-            (_, Some(Reason::Unconfirmed)) => "unconfirmed",
-            (Duration::ZERO, _) => "missing",
-            _ => "partly",
-        });
+        let parts = Vec::from_iter(found.parts(BAR_PARTS));
         json!({
             "dataset": dataset, "product": product,
             "from": millis(found.span.start), "to": millis(found.span.end),
-            "covered": covered, "unconfirmed": unconfirmed, "parts": Vec::from_iter(parts),
+            "covered": covered, "unconfirmed": unconfirmed, "parts": parts,
             "gap_count": found.gaps.len(),
             "gaps": plain_gaps(&found.gaps[found.gaps.len().saturating_sub(GAPS_LISTED)..]),
         })
